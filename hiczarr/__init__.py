@@ -1,0 +1,1 @@
+"""Cell types from single-cell Hi-C."""

@@ -1,0 +1,1 @@
+"""scikit-learn estimators, their evaluation, and their weights as arrays."""

@@ -1,0 +1,1 @@
+"""Where work runs: schedulers, the memory budget and progress."""

@@ -1,0 +1,1 @@
+"""Other people's formats: contacts, cool files, cell tables and AnnData."""

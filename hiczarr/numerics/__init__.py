@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. Nothing here knows a path, a store or a scheduler."""

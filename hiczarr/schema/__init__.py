@@ -1,0 +1,1 @@
+"""The typed parameters and documents that a store records. Imports nothing heavy."""

@@ -1,0 +1,1 @@
+"""Our format: locations, the log, runs and their files."""
