@@ -1,0 +1,64 @@
+"""One cell's contact matrix, as the sparse upper triangle that a `.cool` file holds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hiczarr.errors import InputError
+from hiczarr.genome import Genome
+
+MAX_COUNT = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """Genome-wide bins with `bin1 <= bin2`, each pair once, sorted by `bin1` and then `bin2`."""
+
+    bin1: np.ndarray
+    bin2: np.ndarray
+    count: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+    @classmethod
+    def summed(cls, bin1: np.ndarray, bin2: np.ndarray, count: np.ndarray) -> Self:
+        """Fold contacts of any order and triangle into pixels, adding up repeats."""
+        low, high = np.minimum(bin1, bin2), np.maximum(bin1, bin2)
+        return cls.from_keys(low.astype(np.int64) << 32 | high, count)
+
+    @classmethod
+    def from_keys(cls, keys: np.ndarray, count: np.ndarray) -> Self:
+        """Add up contacts whose bins are packed as `bin1 << 32 | bin2`."""
+        if not (keys[1:] > keys[:-1]).all():
+            if (count == 1).all():  # Read pairs: a plain sort is several times faster.
+                keys = np.sort(keys)
+            else:
+                order = np.argsort(keys)
+                keys, count = keys[order], count[order]
+            starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
+            keys, count = keys[starts], np.add.reduceat(count, starts, dtype=np.int64)
+        if count.max(initial=0) > MAX_COUNT:
+            raise InputError(f"A pixel holds over {MAX_COUNT:,} contacts, which no cell can.")
+        return cls((keys >> 32).astype(np.int32), keys.astype(np.int32), count.astype(np.int32))
+
+    def cis(self, start: int, stop: int) -> Self:
+        """The pixels inside bins `start` to `stop`, one chromosome's, numbered from 0."""
+        rows = slice(*np.searchsorted(self.bin1, np.array((start, stop), self.bin1.dtype)))
+        inside = self.bin2[rows] < stop
+        return type(self)(
+            self.bin1[rows][inside] - start,
+            self.bin2[rows][inside] - start,
+            self.count[rows][inside],
+        )
+
+    def coarsen(self, genome: Genome, resolution: int, coarser: int) -> Self:
+        """The same contacts in bins of `coarser`, a multiple of `resolution`."""
+        if coarser == resolution:
+            return self
+        fine, coarse = np.array(genome.offsets(resolution)), np.array(genome.offsets(coarser))
+        chromosome = np.repeat(np.arange(len(fine) - 1), np.diff(fine))
+        within = np.arange(fine[-1]) - fine[chromosome]
+        target = coarse[chromosome] + within // (coarser // resolution)
+        return self.summed(target[self.bin1], target[self.bin2], self.count)

@@ -1,0 +1,97 @@
+import io
+
+import cooler
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from hiczarr.errors import DamageError, InputError
+from hiczarr.formats import cool
+from hiczarr.formats.pixels import Pixels
+from hiczarr.genome import Chromosome, Genome
+
+GENOME = Genome("toy", (Chromosome("chr1", 950_500), Chromosome("chr2", 420_000)))
+RESOLUTION, BINS = 1000, 951 + 420
+
+
+def random_pixels(contacts, seed=0):
+    rng = np.random.default_rng(seed)
+    return Pixels.summed(*rng.integers(0, BINS, (2, contacts)), rng.integers(1, 9, contacts))
+
+
+def table(pixels):
+    return np.column_stack([pixels.bin1, pixels.bin2, pixels.count])
+
+
+def written(path, pixels):
+    path.write_bytes(cool.encode(pixels, GENOME, RESOLUTION))
+    return str(path)
+
+
+@pytest.mark.parametrize("contacts", [0, 1, 500, 400_001])
+def test_cooler_and_decode_read_what_was_written(tmp_path, contacts):
+    pixels = random_pixels(contacts)
+    opened = cooler.Cooler(written(tmp_path / "a.cool", pixels))
+    np.testing.assert_array_equal(opened.pixels()[:], table(pixels))
+    assert opened.info["sum"] == pixels.count.sum()
+    assert opened.bins()[:].astype({"chrom": str}).values.tolist() == (
+        cooler.binnify(opened.chromsizes, RESOLUTION).values.tolist()
+    )
+    second = pixels.cis(951, BINS)
+    matrix = np.triu(opened.matrix(balance=False).fetch("chr2"))
+    assert matrix.sum() == second.count.sum()
+    np.testing.assert_array_equal(matrix[second.bin1, second.bin2], second.count)
+    decoded = cool.decode((tmp_path / "a.cool").read_bytes(), BINS)
+    np.testing.assert_array_equal(table(decoded), table(pixels))
+
+
+def test_cooler_merges_and_coarsens(tmp_path):
+    cells = [random_pixels(3000, seed) for seed in range(2)]
+    paths = [written(tmp_path / f"{i}.cool", cell) for i, cell in enumerate(cells)]
+    cooler.merge_coolers(str(tmp_path / "sum.cool"), paths, 10**6)
+    expected = pd.DataFrame(np.vstack([table(c) for c in cells])).groupby([0, 1]).sum()
+    merged = cooler.Cooler(str(tmp_path / "sum.cool")).pixels()[:]
+    np.testing.assert_array_equal(merged, expected.reset_index())
+    cooler.coarsen_cooler(paths[0], str(tmp_path / "coarse.cool"), 7, 10**6)
+    coarse = cooler.Cooler(str(tmp_path / "coarse.cool")).pixels()[:]
+    np.testing.assert_array_equal(coarse, table(cells[0].coarsen(GENOME, 1000, 7000)))
+
+
+def test_files_hold_no_time():
+    with h5py.File(io.BytesIO(cool.encode(random_pixels(9), GENOME, RESOLUTION))) as file:
+        names = ["/"]
+        file.visit(names.append)
+        assert {h5py.h5g.get_objinfo(file.id, name.encode()).mtime for name in names} == {0}
+
+
+def test_a_pixel_cannot_overflow():
+    with pytest.raises(InputError, match="holds over"):
+        Pixels.summed(np.zeros(2, int), np.zeros(2, int), np.full(2, 2**30, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("replace", "message"),
+    [
+        (lambda g: g.__setitem__("count", h5py.ExternalLink("other.h5", "/x")), "a link"),
+        (lambda g: g.__setitem__("count", h5py.SoftLink("/pixels/bin1_id")), "a link"),
+        (lambda g: g.create_dataset("count", (9,), "i4", external="other.bin"), "another file"),
+        (lambda g: g.create_virtual_dataset("count", h5py.VirtualLayout((9,), "i4")), "another"),
+        (lambda g: g.create_dataset("count", (10**12,), "i4", chunks=(9,)), "claims"),
+        (lambda g: None, "has no"),
+    ],
+)
+def test_unsafe_files_are_refused(replace, message):
+    image = io.BytesIO(cool.encode(random_pixels(9), GENOME, RESOLUTION))
+    with h5py.File(image, "r+") as file:
+        del file["pixels/count"]
+        replace(file["pixels"])
+    with pytest.raises(DamageError, match=message):
+        cool.decode(image.getvalue(), BINS)
+
+
+def test_other_bytes_and_other_genomes_are_refused():
+    data = cool.encode(random_pixels(50), GENOME, RESOLUTION)
+    for damaged, bins in ((b"", BINS), (data[:-40], BINS), (data, 100)):
+        with pytest.raises(DamageError):
+            cool.decode(damaged, bins)
