@@ -1,0 +1,110 @@
+"""The `hiczarr` program: its list of commands, and how failures are shown."""
+
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from hiczarr.cli.output import Notes, note, say, show_progress
+from hiczarr.errors import DamageError, HiczarrError
+from hiczarr.execution import progress
+from hiczarr.execution.task import SINGLE_THREADED
+from hiczarr.store import credentials, origin
+from hiczarr.version import __version__
+
+COMMANDS = (
+    *("ingest", "impute", "embed", "classify", "predict", "cluster", "compare"),
+    *("report", "export", "cells", "qc", "info", "log", "tag", "copy", "verify", "gc"),
+    *("simulate", "demo"),
+)
+"""Each is the function of that name in the module of that name."""
+
+
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        name="hiczarr",
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_program)
+    for name in commands:
+        if not find_spec(f"hiczarr.cli.{name}"):
+            continue
+        function = getattr(import_module(f"hiczarr.cli.{name}"), name)
+        text, word, examples = (inspect.getdoc(function) or "").partition("Example")
+        # A leading \b keeps a paragraph's line breaks.
+        epilog = "\b\n" + (word + examples).replace("\n\n", "\n")
+        app.command(name, help=text, epilog=epilog, short_help=text.partition("\n")[0])(function)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    named = [name for name in arguments[:1] if name in COMMANDS]
+    try:
+        with _terminal(arguments):
+            build_app(named or COMMANDS)(list(arguments), prog_name="hiczarr")
+    except SystemExit as finished:
+        return int(finished.code or 0)
+    except HiczarrError as error:
+        advice = " `hiczarr verify --deep` lists all damage." * isinstance(error, DamageError)
+        note(credentials.redact(f"Error: {error}{advice * (named != ['verify'])}"))
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        note(credentials.redact(f"Error: {subject}{error.strerror or error}."))
+    except MemoryError:
+        note("Error: out of memory. Give --memory a lower figure; the same command then resumes.")
+    return 1
+
+
+def main() -> None:
+    os.environ.update(SINGLE_THREADED)
+    sys.exit(run(sys.argv[1:]))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"hiczarr {__version__}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Cell types from single-cell Hi-C.
+
+    `ingest` and then `classify` is a whole analysis: each command builds what it needs and reuses
+    what the store has. `hiczarr demo` shows it on simulated cells.
+    """
+
+
+@contextmanager
+def _terminal(arguments: Sequence[str]) -> Iterator[None]:
+    """Connect the library's notes, progress and provenance to this command line."""
+    logger, handler = logging.getLogger("hiczarr"), Notes()
+    before = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    shown = progress.display.set(show_progress)
+    recorded = origin.command.set(("hiczarr", *arguments))
+    try:
+        yield
+    finally:
+        origin.command.reset(recorded)
+        progress.display.reset(shown)
+        logger.removeHandler(handler)
+        logger.setLevel(before[0])
+        logger.propagate = before[1]

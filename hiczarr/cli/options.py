@@ -1,0 +1,42 @@
+"""Arguments and options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Store = Annotated[
+    str,
+    Argument(metavar="STORE", help="A folder or s3:// URL; to read, also a .zip or http(s)://."),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        "--dask-scheduler",
+        metavar="WHERE",
+        help="threads, processes, sync, local, a scheduler's address or a scheduler file. "
+        "By default, the fastest that opens no port.",
+    ),
+]
+Memory = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="The memory to stay within, as in 8GB. By default, all allowed."),
+]
+Device = Annotated[str, Option(metavar="cpu|gpu", help="Where large solves and products run.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON, for programs.")]
+Out = Annotated[Path | None, Option(metavar="TSV", help="Write a row for every cell to this file.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed of all that is random.")]
+Resolution = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="Coarsen to this bin size, as in 1Mb. By default, the store's."),
+]
+MaxDistance = Annotated[
+    str | None, Option(metavar="SIZE", help="Keep only pixels this near the diagonal, as in 10Mb.")
+]
+Imputation = Annotated[
+    str | None, Option(metavar="RUN", help="Use this imputation, named by id or tag.")
+]
+Embedding = Annotated[
+    str | None, Option(metavar="RUN", help="Use this embedding, named by id or tag.")
+]

@@ -1,0 +1,34 @@
+"""What surrounds every task, wherever it runs."""
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar
+
+from hiczarr.errors import ResourceError
+from hiczarr.version import __version__
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+SINGLE_THREADED = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
+"""Tasks fill the cores. More BLAS threads would fight them, and round by the number of cores."""
+
+
+def run_task(version: str, task: Callable[[T], R], item: T) -> R:
+    if version != __version__:  # A worker that joined after the cluster was checked.
+        raise ResourceError(f"A worker has hiczarr {__version__}, and this command {version}.")
+    _limit_blas(len(sys.modules))
+    return task(item)
+
+
+@lru_cache(maxsize=1)
+def _limit_blas(modules: int) -> None:
+    """Limit the loaded libraries. An import may load another, so their count is the cache key."""
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1, user_api="blas")
+
+
+def forget_blas_limit() -> None:
+    _limit_blas.cache_clear()

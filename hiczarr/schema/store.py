@@ -1,0 +1,205 @@
+"""The store's root, its runs and the records of its log."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+
+from pydantic import Field, JsonValue, StringConstraints, ValidationError, field_validator
+
+from hiczarr.errors import StoreError
+from hiczarr.genome import Genome
+from hiczarr.schema.base import Model, Parameters
+
+FORMAT_VERSION = 1
+FORMAT_NEEDS = "0.1.0"
+"""The first hiczarr that reads this version of the format."""
+MAX_BINS = 50_000_000
+TAG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+
+RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]
+RunPath = Annotated[str, StringConstraints(pattern=r"^[a-z]+/[0-9a-f]{16}(-[0-9a-f]{1,16})?$")]
+Summary = dict[str, JsonValue]
+
+P = TypeVar("P", bound=Parameters)
+
+
+def digest_of(value: Any) -> str:
+    """Sixteen hex digits that name a JSON value, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class Root(Model):
+    """The attributes of the store's root group."""
+
+    format: Literal["hiczarr"] = "hiczarr"
+    version: int = FORMAT_VERSION
+    needs: str = FORMAT_NEEDS
+    resolution: int = Field(gt=0)
+    genome: Genome
+
+    @field_validator("genome")
+    @classmethod
+    def _is_plausible(cls, genome: Genome, context: Any) -> Genome:
+        if not genome.chromosomes or any(c.length < 1 for c in genome.chromosomes):
+            raise ValueError("it needs chromosomes, each with a length")
+        if genome.offsets(context.data.get("resolution", 1))[-1] > MAX_BINS:
+            raise ValueError(f"it has over {MAX_BINS:,} bins at this resolution")
+        return genome
+
+
+class File(NamedTuple):
+    """A stored file's length in bytes and its XXH3 128-bit hash."""
+
+    size: int
+    digest: str
+
+
+class Uses(Model):
+    """The cells, verdicts and columns that a run saw. Once they change, it is outdated."""
+
+    batches: tuple[RunId, ...]
+    qc: str | None = None
+    columns: dict[str, str] = Field(default_factory=dict)
+
+
+class Recipe(Model):
+    """Everything that decides a run's answer."""
+
+    step: str = Field(pattern=r"^[a-z]+$")
+    algorithm: int
+    parameters: dict[str, JsonValue]
+    inputs: dict[str, tuple[RunId, ...]] = Field(default_factory=dict)
+    """Runs of this store, by the role that they play."""
+    uses: Uses | None = None
+    digests: dict[str, str] = Field(default_factory=dict)
+    """Checksums of what came from outside this store, by name."""
+
+    @classmethod
+    def of(
+        cls,
+        parameters: Parameters,
+        *,
+        inputs: "Mapping[str, Run | Iterable[Run]] | None" = None,
+        uses: Uses | None = None,
+        digests: Mapping[str, str] | None = None,
+    ) -> Self:
+        return cls(
+            step=parameters.step,
+            algorithm=parameters.algorithm,
+            parameters=parameters.model_dump(mode="json"),
+            inputs={
+                role: (runs.id,) if isinstance(runs, Run) else tuple(run.id for run in runs)
+                for role, runs in (inputs or {}).items()
+            },
+            uses=uses,
+            digests=dict(digests or {}),
+        )
+
+    @cached_property
+    def id(self) -> str:
+        return digest_of(self.model_dump(mode="json"))
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        """The ids of every run that this one was made from."""
+        ids = [id_ for role in self.inputs.values() for id_ in role]
+        return tuple(dict.fromkeys([*ids, *(self.uses.batches if self.uses else ())]))
+
+
+class Manifest(Model):
+    """The attributes of a run's group: how it was made, and every file in it."""
+
+    recipe: Recipe
+    files: dict[str, File]
+
+
+class Run(Model):
+    """A finished result."""
+
+    kind: Literal["run"] = "run"
+    id: RunId
+    recipe: Recipe
+    path: RunPath
+    manifest: File
+    """The run's own `zarr.json`."""
+    size: int
+    summary: Summary = Field(default_factory=dict)
+
+    @property
+    def step(self) -> str:
+        return self.recipe.step
+
+    def parameters(self, kind: type[P]) -> P:
+        try:
+            return kind.model_validate(self.recipe.parameters)
+        except ValidationError as error:
+            raise StoreError(
+                f"Run {self.id} has parameters that this hiczarr cannot use "
+                f"({error.errors()[0]['msg']}); a newer one may have made it."
+            ) from None
+
+
+class Citation(Model):
+    """A run that stayed behind when one of its results was copied here."""
+
+    kind: Literal["citation"] = "citation"
+    id: RunId
+    recipe: Recipe
+    summary: Summary = Field(default_factory=dict)
+
+
+class Tag(Model):
+    """From here on the name means this run, or nothing."""
+
+    kind: Literal["tag"] = "tag"
+    name: str = Field(pattern=TAG_PATTERN)
+    run: RunId | None
+
+
+class Drop(Model):
+    """These folders are given up. Their runs cease to exist, and nothing commits to them again."""
+
+    kind: Literal["drop"] = "drop"
+    paths: tuple[RunPath, ...]
+
+
+Entry = Run | Citation | Tag | Drop
+
+
+class Origin(Model):
+    """Who wrote a record, when and with what."""
+
+    time: datetime
+    user: str
+    command: tuple[str, ...] | None
+    """The command line, less credentials. None from Python, and in a copy of one model."""
+    versions: dict[str, str]
+
+
+class Record(Model):
+    """One change to the store."""
+
+    number: int
+    previous: str
+    """SHA-256 of the file of the record before; for the first, of the root `zarr.json`."""
+    origin: Origin
+    entry: Entry = Field(discriminator="kind")
+
+
+class SealedRecord(Model):
+    """A file of the log."""
+
+    checksum: str
+    """SHA-256 of the bytes of `record`, as they stand in the file."""
+    record: Record
+
+
+class Receipt(Model):
+    """A finished block of an unfinished run."""
+
+    files: dict[str, File]
+    result: JsonValue

@@ -1,0 +1,42 @@
+"""From what a user types to a location."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from hiczarr.errors import InputError
+from hiczarr.store.archive import Archive
+from hiczarr.store.credentials import redact
+from hiczarr.store.folder import Folder
+from hiczarr.store.location import Location
+
+
+def locate(address: str | os.PathLike[str]) -> Location:
+    """A folder, an `s3://` bucket, an `http(s)://` site, or a `.zip` file in any of them."""
+    text = os.fspath(address)
+    if "://" not in text:
+        path = Path(text).expanduser()
+        if path.suffix.lower() == ".zip" and not path.is_dir():
+            return Archive(text, Folder(path.resolve().parent), path.resolve().name)
+        return Folder(path)
+
+    from hiczarr.store.remote import Bucket, Website
+
+    url = urlsplit(text)
+    kind = {"s3": Bucket, "http": Website, "https": Website}.get(url.scheme)
+    if kind is None:
+        raise InputError(f"{redact(text)}: a store is a folder, a .zip, s3:// or http(s)://.")
+    folder, _, name = url.path.rpartition("/")
+    if name.lower().endswith(".zip"):
+        return Archive(redact(text), kind(url._replace(path=folder).geturl()), name)
+    return kind(text)
+
+
+def split_reference(address: str | os.PathLike[str]) -> tuple[str, str | None]:
+    """`atlas.zarr@v1` as the store and the tag or run. A path that exists is taken whole."""
+    text = os.fspath(address)
+    store, at, name = text.rpartition("@")
+    is_login = "://" in store and "/" not in store.partition("://")[2] and ":" in store[6:]
+    if not (store and at and name) or "/" in name or is_login or Path(text).exists():
+        return text, None
+    return store, name

@@ -1,0 +1,192 @@
+"""Writing a run that does not exist yet."""
+
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from hiczarr.errors import StoreError
+from hiczarr.schema.base import Document
+from hiczarr.schema.store import File, Manifest, Recipe, Run, Summary
+from hiczarr.store.groups import METADATA, encode_group
+from hiczarr.store.location import Location
+from hiczarr.store.reader import RunData, check_length, describe
+
+if TYPE_CHECKING:
+    import zarr
+    from numpy.typing import ArrayLike, DTypeLike
+
+_WRITERS = 8
+_WAITING_BYTES = 2**26
+
+
+@cache
+def _writers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_WRITERS, thread_name_prefix="hiczarr-write")
+
+
+class Draft:
+    """A run's folder while it fills. Each file is written once, and synced in the background."""
+
+    def __init__(
+        self,
+        location: Location,
+        path: str,
+        resumable: bool = False,
+        arrays: Mapping[str, bytes] | None = None,
+    ) -> None:
+        self.location, self.path, self.resumable = location, path, resumable
+        self.stages = 0
+        """How many rounds of tasks have written here; it keeps their receipts apart."""
+        self._arrays = dict(arrays or {})
+        self._files: dict[str, File] = {}
+        self._waiting: dict[str, tuple[int, Future[File]]] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Draft, (self.location, self.path, self.resumable, self._arrays)
+
+    def part(self) -> "Draft":
+        """A task's own handle on this run. Its files count once they are passed to `include`."""
+        return Draft(self.location, self.path, self.resumable, self._arrays)
+
+    def include(self, files: Mapping[str, File]) -> None:
+        if twice := files.keys() & self._files.keys():
+            raise RuntimeError(f"two tasks wrote {min(twice)}")
+        self._files.update(files)
+
+    def write_file(self, name: str, data: bytes | memoryview) -> None:
+        with self._lock:
+            if name in self._files or name in self._waiting:
+                raise RuntimeError(f"{name} was written twice")
+            self._waiting[name] = len(data), _writers().submit(self._put, name, data)
+            while len(self._waiting) > 1 and (
+                len(self._waiting) > 4 * _WRITERS
+                or sum(size for size, _ in self._waiting.values()) > _WAITING_BYTES
+                or next(iter(self._waiting.values()))[1].done()
+            ):
+                self._collect_oldest()
+
+    def write_document(self, document: Document) -> None:
+        self.write_file(f"{document.key}/{METADATA}", encode_group(document))
+
+    def create_array(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        chunks: tuple[int, ...] | None,
+        dtype: "DTypeLike",
+        *,
+        compress: bool = False,
+    ) -> None:
+        """Declare an array for this draft or its parts to fill. Every chunk must be written."""
+        from hiczarr.store.arrays import array_metadata
+
+        self._arrays[name] = array_metadata(shape, chunks, dtype, compress)
+        self.write_file(f"{name}/{METADATA}", self._arrays[name])
+
+    def array(self, name: str) -> "zarr.Array[Any]":
+        """A declared array, to assign whole chunks to."""
+        from hiczarr.store.arrays import writable_array
+
+        return writable_array(name, self._arrays[name], self.write_file)
+
+    def write_array(
+        self,
+        name: str,
+        values: "ArrayLike",
+        chunks: tuple[int, ...] | None = None,
+        *,
+        compress: bool = False,
+    ) -> None:
+        import numpy as np
+
+        values = np.asarray(values)
+        self.create_array(name, values.shape, chunks, values.dtype, compress=compress)
+        if values.size:
+            self.array(name)[...] = values
+
+    def write_arrays(
+        self, group: str, arrays: "Mapping[str, ArrayLike]", *, compress: bool = False
+    ) -> None:
+        for name, values in arrays.items():
+            self.write_array(f"{group}/{name}", values, compress=compress)
+
+    def flush(self) -> dict[str, File]:
+        """Wait until all that was written is stored, and list it."""
+        with self._lock:
+            while self._waiting:
+                self._collect_oldest()
+        return dict(self._files)
+
+    def settle(self) -> None:
+        """Wait for writes in flight, whether or not they succeed."""
+        wait([future for _, future in self._waiting.values()])
+
+    def reader(self) -> RunData:
+        """What has been written so far, for a later round of tasks to read."""
+        return RunData(self.location, self.path, self.flush())
+
+    def finish(self, recipe: Recipe, summary: Summary) -> Run:
+        """Complete the Zarr hierarchy, write the manifest and make everything durable."""
+        written = self.flush()
+        nodes = [PurePosixPath(name).parent for name in written if name.endswith(f"/{METADATA}")]
+        for group in {str(parent) for node in nodes for parent in node.parents} - {"."}:
+            if f"{group}/{METADATA}" not in written:
+                self.write_file(f"{group}/{METADATA}", encode_group())
+        files = dict(sorted(self.flush().items()))
+        self._check_complete(files)
+        manifest = self._put(METADATA, encode_group(Manifest(recipe=recipe, files=files)))
+        self.location.sync(f"{self.path}/{name}" for name in [METADATA, *files])
+        size = manifest.size + sum(file.size for file in files.values())
+        return Run(
+            id=recipe.id,
+            recipe=recipe,
+            path=self.path,
+            manifest=manifest,
+            size=size,
+            summary=summary,
+        )
+
+    def discard(self) -> None:
+        self.settle()
+        self.location.delete([file.key for file in self.location.list(self.path)])
+
+    def _collect_oldest(self) -> None:
+        name = next(iter(self._waiting))
+        self._files[name] = self._waiting[name][1].result()
+        del self._waiting[name]
+
+    def _put(self, name: str, data: bytes | memoryview) -> File:
+        key = f"{self.path}/{name}"
+        while not self.location.create(key, data):
+            # An earlier attempt, or someone making the same run, got there first.
+            found = self.location.get(key)
+            if found is None:
+                continue
+            if found != data and not _is_sound_chunk(found):
+                raise StoreError(
+                    f"{key} in {self.location} is left from an unfinished job, and differs from "
+                    "what belongs there. Remove it with `hiczarr gc --grace 0`, then try again."
+                )
+            return describe(found)
+        return describe(data)
+
+    def _check_complete(self, files: Mapping[str, File]) -> None:
+        sizes = {file.key: file.size for file in self.location.list(self.path)}
+        for name, file in files.items():
+            key = f"{self.path}/{name}"
+            check_length(self.location, key, sizes.get(key), file)
+        for name in self._arrays:
+            stored = sum(key.startswith(f"{name}/c") for key in files)
+            if stored != self.array(name).nchunks:
+                raise RuntimeError(f"{name} has {stored} of {self.array(name).nchunks} chunks")
+
+
+def _is_sound_chunk(data: bytes) -> bool:
+    """Another processor may round differently, so a chunk that passes its own CRC stands."""
+    from google_crc32c import value
+
+    return len(data) > 4 and value(data[:-4]) == int.from_bytes(data[-4:], "little")

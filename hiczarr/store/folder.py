@@ -1,0 +1,141 @@
+"""A store in a folder, which other analysts may be writing to as well."""
+
+import errno
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hiczarr.errors import ResourceError, StoreError
+from hiczarr.store.location import MAX_FILE_BYTES, Listed, Location
+
+_ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+class Folder(Location):
+    """obstore's local store neither syncs nor stops at links, so this one calls the system."""
+
+    writable = True
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self.root = path.resolve()
+
+    def get(self, key: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
+        path = self._path(key)
+        with self._explaining("read", key), suppress(*_ABSENT):
+            self.check_size(key, self._size(key, path), limit)
+            return path.read_bytes()
+        return None
+
+    def size(self, key: str) -> int | None:
+        with self._explaining("read", key), suppress(*_ABSENT):
+            return self._size(key, self._path(key))
+        return None
+
+    def list(self, prefix: str = "") -> Iterator[Listed]:
+        folder = self._path(prefix) if prefix else self.root
+        with self._explaining("list", prefix), suppress(*_ABSENT), os.scandir(folder) as entries:
+            for entry in entries:
+                key = f"{prefix}/{entry.name}" if prefix else entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    yield from self.list(key)
+                    continue
+                with suppress(FileNotFoundError):  # Another writer's temporary file.
+                    status = entry.stat(follow_symlinks=False)
+                    yield Listed(key, status.st_size, status.st_mtime)
+
+    def create(self, key: str, data: bytes | memoryview) -> bool:
+        path = self._path(key)
+        temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+        with self._explaining("write", key):
+            self._make_folder(path.parent)
+            try:
+                with temporary.open("xb") as file:
+                    self._share(temporary, stat.S_IRGRP | stat.S_IWGRP)
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                # A link, unlike a rename, fails if the name is taken. That holds on NFS too.
+                os.link(temporary, path)
+            except FileExistsError:
+                return False
+            finally:
+                temporary.unlink(missing_ok=True)
+        return True
+
+    def sync(self, keys: Iterable[str]) -> None:
+        for folder in {parent for key in keys for parent in Path(key).parents}:
+            with self._explaining("sync", str(folder)):
+                descriptor = os.open(self.root / folder, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def delete(self, keys: Iterable[str]) -> None:
+        folders: set[Path] = set()
+        for key in keys:
+            parent, _, name = self.check_key(key).rpartition("/")
+            with self._explaining("delete", key):
+                ((self._path(parent) if parent else self.root) / name).unlink(missing_ok=True)
+            folders.update(Path(key).parents)
+        for folder in sorted(folders, reverse=True):
+            with suppress(OSError):  # Not empty.
+                (self.root / folder).rmdir()
+
+    def free_bytes(self) -> int:
+        nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
+        return shutil.disk_usage(nearest).free
+
+    def _path(self, key: str) -> Path:
+        # Only the store's own part of the path is checked: this runs for every chunk.
+        path = str(self.root)
+        for part in self.check_key(key).split("/"):
+            path = f"{path}/{part}"
+            if os.path.islink(path):  # noqa: PTH114
+                raise self.damaged(key, "is behind a symbolic link, which could leave the store")
+        return Path(path)
+
+    def _size(self, key: str, path: Path) -> int:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise self.damaged(key, "is not a plain file")
+        return status.st_size
+
+    def _make_folder(self, folder: Path) -> None:
+        if folder == self.root:
+            folder.mkdir(parents=True, exist_ok=True)
+        elif not folder.exists():
+            self._make_folder(folder.parent)
+            with suppress(FileExistsError):
+                folder.mkdir()
+                self._share(folder, stat.S_IRWXG | stat.S_ISGID)
+
+    def _share(self, path: Path, bits: int) -> None:
+        """Give a new entry the store's group and, if that group may write, its rights."""
+        root, own = self.root.stat(), path.stat()
+        if own.st_gid != root.st_gid:
+            try:
+                os.chown(path, -1, root.st_gid)
+            except PermissionError:  # Not a member, so no rights go to the writer's own group.
+                return
+        if root.st_mode & stat.S_IWGRP and root.st_mode & bits & ~own.st_mode:
+            path.chmod(stat.S_IMODE(own.st_mode) | root.st_mode & bits)
+
+    @contextmanager
+    def _explaining(self, verb: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = f"Cannot {verb} {key or 'the folder'} in {self}: {error.strerror}."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise ResourceError(
+                    f"{problem} Free some space; the same command then resumes."
+                ) from None
+            if verb == "write" and error.errno in (errno.EACCES, errno.EROFS):
+                problem += " Ask for write permission, or work on your own `hiczarr copy`."
+            raise StoreError(problem) from None

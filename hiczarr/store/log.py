@@ -1,0 +1,92 @@
+"""The append-only log: numbered records, each sealed and chained to the one before."""
+
+import hashlib
+import re
+
+from pydantic import ValidationError
+
+from hiczarr.schema.store import Entry, Origin, Record
+from hiczarr.store.location import MAX_JSON_BYTES, Location
+from hiczarr.store.origin import current_origin
+
+_LOOK_AHEAD = 8
+"""Where nothing can be listed, this many absent records in a row end the log."""
+
+
+def record_key(number: int) -> str:
+    return f"log/{number:08d}.json"
+
+
+class Log:
+    """The records read so far. Writers race for the next number, and one of them gets it."""
+
+    def __init__(self, location: Location, root: bytes) -> None:
+        self.location = location
+        self.records: list[Record] = []
+        self._head = _sha256(root)
+
+    def read(self) -> None:
+        """Take in the records that others have added."""
+        numbers = range(len(self.records) + 1, self._last_number() + 1)
+        for number, data in zip(numbers, self.location.each(self._get, numbers), strict=True):
+            self._accept(number, data)
+
+    def append(self, entry: Entry, origin: Origin | None = None) -> bool:
+        """Try to add a record. False means that someone else was first: look again, and retry."""
+        number = len(self.records) + 1
+        origin = origin or current_origin()
+        record = Record(number=number, previous=self._head, origin=origin, entry=entry)
+        key, data = record_key(number), _seal(record.model_dump_json().encode())
+        # A retried request can report our own first attempt as another writer's record.
+        if self.location.create(key, data) or self._get(number) == data:
+            self.location.sync([key])
+            self._accept(number, data)
+            return True
+        self.read()
+        return False
+
+    def _get(self, number: int) -> bytes | None:
+        return self.location.get(record_key(number), MAX_JSON_BYTES)
+
+    def _last_number(self) -> int:
+        """The last record, or the first one missing below a later one."""
+        last = len(self.records)
+        if self.location.listable:
+            names = (re.fullmatch(r"log/(\d{8})\.json", f.key) for f in self.location.list("log"))
+            numbers = {int(name[1]) for name in names if name}
+            # A listing may miss records that are written while it runs, so allow for some.
+            return min(max(numbers, default=last), len(numbers) + 1000)
+        while True:
+            window = range(last + 1, last + 1 + _LOOK_AHEAD)
+            sizes = self.location.each(self.location.size, map(record_key, window))
+            found = [n for n, size in zip(window, sizes, strict=True) if size is not None]
+            if not found:
+                return last
+            last = found[-1]
+
+    def _accept(self, number: int, data: bytes | None) -> None:
+        key = record_key(number)
+        if data is None:
+            raise self.location.damaged(key, "is missing, though later records exist")
+        body = data[len(_seal(b"")) - 2 : -2]
+        if data != _seal(body):
+            raise self.location.damaged(key, "does not match its checksum")
+        try:
+            record = Record.model_validate_json(body)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"]))
+            raise self.location.damaged(key, f"breaks the schema at {where}") from None
+        if record.number != number or record.previous != self._head:
+            before = record_key(number - 1) if number > 1 else "zarr.json"
+            raise self.location.damaged(before, f"is not the file that {key} was written after")
+        self.records.append(record)
+        self._head = _sha256(data)
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _seal(body: bytes) -> bytes:
+    return b'{"checksum":"%s","record":%s}\n' % (_sha256(body).encode(), body)

@@ -1,0 +1,275 @@
+"""A store: its root, and the runs and tags that its log adds up to."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import count
+from typing import Protocol, Self, TypeAlias
+
+from pydantic import ValidationError
+
+from hiczarr.errors import InputError, StoreError
+from hiczarr.genome import Genome, format_size
+from hiczarr.schema.store import (
+    FORMAT_VERSION,
+    Citation,
+    Drop,
+    Entry,
+    Origin,
+    Recipe,
+    Record,
+    Root,
+    Run,
+    Tag,
+)
+from hiczarr.store.addresses import locate, split_reference
+from hiczarr.store.draft import Draft
+from hiczarr.store.groups import METADATA, decode_group, encode_group
+from hiczarr.store.location import MAX_JSON_BYTES, Location
+from hiczarr.store.log import Log
+from hiczarr.store.reader import RunData
+
+_AREAS = {
+    "ingest": "cools",
+    "table": "tables",
+    "impute": "imputed",
+    "embed": "embeddings",
+    "classify": "models",
+    "predict": "predictions",
+    "cluster": "clusters",
+    "compare": "comparisons",
+}
+"""The top folder of each step's runs. Any other step's is its name."""
+
+
+class Located(Protocol):
+    @property
+    def location(self) -> Location: ...
+
+
+Where: TypeAlias = str | os.PathLike[str] | Located
+"""A store's path or URL, or something that has been opened from one."""
+
+
+def location_of(where: Where) -> Location:
+    return locate(where) if isinstance(where, str | os.PathLike) else where.location
+
+
+class Store:
+    """The store as of the last record read."""
+
+    def __init__(self, location: Location, root: bytes) -> None:
+        self.location = location
+        self.root_bytes = root
+        self.root = _decode_root(location, root)
+        self.tags: dict[str, str] = {}
+        self.retired: set[str] = set()
+        """The folders that have been dropped."""
+        self._runs: dict[str, Run] = {}
+        self._made: dict[str, Record] = {}
+        self._applied = 0
+        self._log = Log(location, root)
+        self.refresh()
+
+    @classmethod
+    def open(cls, where: Where) -> Self:
+        location = location_of(where)
+        root = location.get(METADATA, MAX_JSON_BYTES)
+        if root is not None:
+            return cls(location, root)
+        if location.size(f"log/{1:08d}.json") is not None:
+            raise location.damaged(METADATA, "is missing; if this is a copy, it is unfinished")
+        raise StoreError(f"There is no store at {location}. `hiczarr ingest` makes one.")
+
+    @classmethod
+    def exists(cls, where: Where) -> bool:
+        return location_of(where).size(METADATA) is not None
+
+    @classmethod
+    def open_reference(cls, where: Where) -> tuple[Self, str | None]:
+        """Open `STORE[@TAG]`, and give back the tag or run id, if there is one."""
+        if isinstance(where, str | os.PathLike):
+            address, name = split_reference(where)
+            return cls.open(address), name
+        return cls.open(where), None
+
+    @classmethod
+    def create(cls, where: Where, genome: Genome, resolution: int) -> Self:
+        """Make a store, or open the one that is there if it has this genome and resolution."""
+        location = location_of(where)
+        try:
+            root = Root(genome=genome, resolution=resolution)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise InputError(f"The genome {genome.name} cannot be used: {problem}.") from None
+        if not location.writable:
+            raise location.read_only()
+        stray = next((f.key for f in location.list() if not f.key.endswith(".partial")), None)
+        if stray is None:
+            location.create(METADATA, encode_group(root))
+        elif location.size(METADATA) is None:
+            raise InputError(f"{location} is no store, yet holds {stray}. Name a new folder.")
+        store = cls.open(where)
+        if (store.genome.chromosomes, store.resolution) != (genome.chromosomes, resolution):
+            raise InputError(
+                f"{location} holds {store.genome.name} at {format_size(store.resolution)}, which "
+                f"differs from {genome.name} at {format_size(resolution)}. Use another store."
+            )
+        return store
+
+    def remove_if_unused(self) -> None:
+        """Take back `create` after a first ingest that failed."""
+        if all(file.key == METADATA for file in self.location.list()):
+            self.location.delete([METADATA])
+
+    @property
+    def genome(self) -> Genome:
+        return self.root.genome
+
+    @property
+    def resolution(self) -> int:
+        return self.root.resolution
+
+    @property
+    def records(self) -> list[Record]:
+        return self._log.records
+
+    def refresh(self) -> None:
+        """Catch up with other writers."""
+        self._log.read()
+        self._apply()
+
+    def runs(self, step: str | None = None) -> list[Run]:
+        """The runs that exist, oldest first."""
+        return [run for run in self._runs.values() if step in (None, run.step)]
+
+    def find(self, run_id: str) -> Run | None:
+        return self._runs.get(run_id)
+
+    def made(self, run_id: str) -> Record | None:
+        """The record of a run, also of one that was dropped or is only cited."""
+        return self._made.get(run_id)
+
+    def resolve(self, name: str, step: str | None = None) -> Run:
+        """The run that a tag, an id or the start of an id names."""
+        wanted = self.tags.get(name, name)
+        found = [run for run in self.runs() if len(wanted) >= 4 and run.id.startswith(wanted)]
+        if len(found) != 1:
+            tags = f"Its tags are {', '.join(self.tags)}" if self.tags else "It has no tags"
+            raise InputError(
+                f"{self.location} has {'several runs' if found else 'no run or tag'} named "
+                f"{name!r}. {tags}; `hiczarr log` lists its runs."
+            )
+        if step not in (None, found[0].step):
+            raise InputError(f"{name!r} is a run of {found[0].step}; one of {step} is needed.")
+        return found[0]
+
+    def inputs(self, run: Run, role: str) -> list[Run]:
+        """The runs that played a role in making this one."""
+        ids = run.recipe.inputs.get(role, ())
+        if absent := [id_ for id_ in ids if id_ not in self._runs]:
+            raise StoreError(
+                f"Run {run.id} needs its {role}, run {absent[0]}, which {self.location} does not "
+                "hold: it was dropped, or left out of this copy."
+            )
+        return [self._runs[id_] for id_ in ids]
+
+    def lineage(self, ids: Iterable[str]) -> list[Record]:
+        """The records of these runs and of all that they were made from, oldest first."""
+        found: dict[str, Record] = {}
+        waiting = list(ids)
+        while waiting:
+            run_id = waiting.pop()
+            record = self._made.get(run_id)
+            if record and run_id not in found and isinstance(record.entry, Run | Citation):
+                found[run_id] = record
+                waiting += record.entry.recipe.parents
+        return sorted(found.values(), key=lambda record: record.number)
+
+    def read(self, run: Run) -> RunData:
+        return RunData(self.location, run.path, run.manifest)
+
+    def begin(self, recipe: Recipe, *, resumable: bool = False) -> Draft:
+        """Start a run. All who make a resumable one share a folder; others each get their own."""
+        if not self.location.writable:
+            raise self.location.read_only()
+        base = f"{_AREAS.get(recipe.step, recipe.step)}/{recipe.id}"
+        if not resumable:
+            return Draft(self.location, f"{base}-{uuid.uuid4().hex[:8]}")
+        paths = (f"{base}-{attempt}" if attempt > 1 else base for attempt in count(1))
+        return Draft(self.location, next(p for p in paths if p not in self.retired), True)
+
+    def commit(
+        self, run: Run, check: Callable[["Store"], None] | None = None, origin: Origin | None = None
+    ) -> Run:
+        """Record a finished run. If someone else has made it meanwhile, theirs is returned."""
+
+        def decide() -> Run | None:
+            if run.id in self._runs:
+                return None
+            if run.path in self.retired or any(p not in self._made for p in run.recipe.parents):
+                raise StoreError(
+                    f"`hiczarr gc` removed {run.path} from {self.location} while it was being "
+                    "written. Run the command again."
+                )
+            if check:
+                check(self)
+            return run
+
+        self.add_groups([run])
+        self.record(decide, origin)
+        return self._runs[run.id]
+
+    def record(self, decide: Callable[[], Entry | None], origin: Origin | None = None) -> None:
+        """Append what `decide` returns, asking it again whenever another writer gets in first."""
+        self.refresh()
+        done = False
+        while not done and (entry := decide()):
+            done = self._log.append(entry, origin)
+            self._apply()
+
+    def add_groups(self, runs: Iterable[Run]) -> None:
+        """Make the root and the runs' top folders Zarr groups, if they are not yet."""
+        files = dict.fromkeys(area_keys(runs), encode_group()) | {METADATA: self.root_bytes}
+        for key, data in files.items():
+            if self.location.size(key) is None:
+                self.location.create(key, data)
+        self.location.sync(files)
+
+    def _apply(self) -> None:
+        for record in self.records[self._applied :]:
+            match record.entry:
+                case Run() as run:
+                    self._runs[run.id], self._made[run.id] = run, record
+                case Citation(id=run_id):
+                    self._made.setdefault(run_id, record)
+                case Tag(name=name, run=None):
+                    self.tags.pop(name, None)
+                case Tag(name=name, run=str(run_id)):
+                    self.tags[name] = run_id
+                case Drop(paths=paths):
+                    self.retired.update(paths)
+                    self._runs = {i: r for i, r in self._runs.items() if r.path not in self.retired}
+        self._applied = len(self.records)
+
+
+def area_keys(runs: Iterable[Run]) -> list[str]:
+    """The metadata of the empty groups at the top of a store that holds these runs."""
+    areas = {"log", *(run.path.partition("/")[0] for run in runs)}
+    return [f"{area}/{METADATA}" for area in sorted(areas)]
+
+
+def _decode_root(location: Location, data: bytes) -> Root:
+    with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        attributes = json.loads(data)["attributes"]
+        if attributes.get("format") != "hiczarr":
+            raise StoreError(f"The {METADATA} in {location} is not that of a hiczarr store.")
+        if attributes["version"] > FORMAT_VERSION:
+            raise StoreError(
+                f"The {METADATA} in {location} declares store format {attributes['version']}, "
+                f"which needs hiczarr {attributes.get('needs', 'of a later release')} or newer. "
+                f"This one reads formats up to {FORMAT_VERSION}."
+            )
+    return decode_group(Root, data, location, METADATA)
