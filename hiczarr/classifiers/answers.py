@@ -1,0 +1,80 @@
+"""Each cell's answer: calibrated probabilities, and the reason if it gets no type."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from hiczarr.classifiers.scores import Scores
+from hiczarr.classifiers.weights import softmax
+from hiczarr.schema.classify import Calibration
+
+MAX_LACKING = 0.25
+"""The share of the model's chromosomes, by length, that a cell may have no contact on."""
+
+_CONTACTS_TO_COVER = 200
+
+
+class Reason(IntEnum):
+    """Why a cell is `unknown`. Stores hold these numbers."""
+
+    NONE = 0
+    EMPTY = 1
+    TOO_SHALLOW = 2
+    LACKS_CHROMOSOMES = 3
+    UNLIKE_EVERY_KNOWN_TYPE = 4
+    UNCERTAIN = 5
+    NOT_EMBEDDED = 6
+
+    @property
+    def text(self) -> str:
+        return self.name.lower().replace("_", " ") if self else ""
+
+
+@dataclass(frozen=True)
+class Answers:
+    probabilities: np.ndarray
+    """Cells by classes. NaN for a cell of which nothing can be said."""
+    reasons: np.ndarray
+
+    @property
+    def best(self) -> np.ndarray:
+        """The likeliest class, or -1 where there is none."""
+        return np.where(np.isnan(self.probability), -1, self.probabilities.argmax(axis=1))
+
+    @property
+    def probability(self) -> np.ndarray:
+        return self.probabilities.max(axis=1)
+
+    @property
+    def unknown(self) -> dict[str, int]:
+        """How many cells got no type, by reason."""
+        counts = np.bincount(self.reasons, minlength=len(Reason))
+        return {reason.text: int(counts[reason]) for reason in Reason if reason and counts[reason]}
+
+    def __getitem__(self, rows: np.ndarray) -> "Answers":
+        return Answers(self.probabilities[rows], self.reasons[rows])
+
+
+def answer(
+    calibration: Calibration, scores: Scores, depths: np.ndarray, lacking: np.ndarray
+) -> Answers:
+    """Judge each cell alone, from its scores, its cis contacts and the share of genome it lacks."""
+    strata = calibration.strata
+    at, knots = np.log(np.maximum(depths, 1)), np.log([stratum.depth for stratum in strata])
+    temperature = np.exp(np.interp(at, knots, np.log([s.temperature for s in strata])))
+    limit = np.interp(at, knots, [stratum.novelty_limit for stratum in strata])
+    probabilities = softmax(scores.logits / temperature[:, None]).astype(np.float32)
+    empty, incomplete = (depths == 0) | (lacking >= 1), lacking > MAX_LACKING
+    rules = [
+        (depths == 0, Reason.EMPTY),
+        # A cell with a handful of contacts misses chromosomes merely because it is shallow.
+        (empty | (incomplete & (depths >= _CONTACTS_TO_COVER)), Reason.LACKS_CHROMOSOMES),
+        (np.isnan(probabilities[:, 0]), Reason.NOT_EMBEDDED),
+        (incomplete | (depths < calibration.min_depth), Reason.TOO_SHALLOW),
+        (scores.novelty > limit, Reason.UNLIKE_EVERY_KNOWN_TYPE),
+        (probabilities.max(axis=1) < calibration.min_probability, Reason.UNCERTAIN),
+    ]
+    reasons = np.select([holds for holds, _ in rules], [reason for _, reason in rules])
+    probabilities[empty] = np.nan
+    return Answers(probabilities, reasons.astype(np.uint8))

@@ -1,0 +1,95 @@
+"""From a model's own validation to its temperatures, novelty limits and least depth."""
+
+import numpy as np
+
+from hiczarr.classifiers.scores import Validation
+from hiczarr.classifiers.weights import softmax
+from hiczarr.schema.classify import Calibration, DepthStratum
+
+_STRATUM_CELLS = 100
+_STRATA_A_DECADE = 3
+_LEAST_SKILL = 0.2
+_FULL_CLASS = 10
+
+
+def calibrate(
+    validation: Validation, *, outlier_rate: float, min_probability: float
+) -> Calibration:
+    depths = np.maximum(validation.depths, 1)
+    strata = []
+    for rows in _depth_strata(depths):
+        scores, labels = validation.scores[rows], validation.labels[rows]
+        strata.append(
+            DepthStratum(
+                depth=np.median(depths[rows]),
+                cells=len(rows),
+                balanced_accuracy=_balanced_accuracy(scores.logits.argmax(axis=1), labels),
+                temperature=_temperature(scores.logits, labels),
+                novelty_limit=_limit(scores.novelty, outlier_rate),
+            )
+        )
+    classes = int(np.isfinite(validation.scores.logits).any(axis=0).sum())
+    # Far below the validated depths nothing is known, however well those went.
+    unvalidated = np.quantile(depths, 0.01, method="lower") / 2
+    least = max(unvalidated, _half_skill_depth(strata, classes))
+    return Calibration(strata=strata, min_depth=round(least), min_probability=min_probability)
+
+
+def _depth_strata(depths: np.ndarray) -> list[np.ndarray]:
+    """Rows in narrow ranges of depth, shallowest first, joined until each has enough of them."""
+    ranges = np.round(np.log10(depths) * _STRATA_A_DECADE)
+    order = np.argsort(ranges, kind="stable")
+    cuts = [0]
+    for edge in np.flatnonzero(np.diff(ranges[order])) + 1:
+        if min(edge - cuts[-1], len(order) - edge) >= _STRATUM_CELLS:
+            cuts.append(int(edge))
+    return np.split(order, cuts[1:])
+
+
+def _temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The divisor of the logits with the least log loss, which is convex in its inverse.
+
+    Targets are softened as Platt did, so that a flawless validation does not claim certainty.
+    """
+    seen = np.isfinite(logits[np.arange(len(labels)), labels])
+    logits, labels = logits[seen], labels[seen]
+    known = np.isfinite(logits)
+    if known.sum(axis=1).max(initial=0) < 2:
+        return 1.0
+    values = np.where(known, logits - logits.max(axis=1, keepdims=True), 0)
+    doubt = 1 / (len(labels) + 2)
+    target = (1 - doubt) * values[np.arange(len(labels)), labels].mean()
+    target += doubt * np.mean(values.sum(axis=1) / known.sum(axis=1))
+    low, high = -12.0, 12.0
+    for _ in range(24):
+        middle = (low + high) / 2
+        expected = (softmax(logits / np.exp(middle)) * values).sum(axis=1).mean()
+        low, high = (middle, high) if expected > target else (low, middle)
+    return float(np.exp(high))
+
+
+def _limit(novelty: np.ndarray, rate: float) -> float:
+    """The conformal quantile: a new known cell exceeds it with a chance of at most `rate`.
+
+    With too few cells for that promise, the largest novelty seen has to serve.
+    """
+    if rate == 0:
+        return float(np.finfo(np.float32).max)
+    rank = int(np.ceil((len(novelty) + 1) * (1 - rate)))
+    return float(np.sort(novelty)[min(rank, len(novelty)) - 1])
+
+
+def _balanced_accuracy(answers: np.ndarray, labels: np.ndarray) -> float:
+    """A class with only a few cells here counts for less, or one of them would decide."""
+    sizes = np.bincount(labels)[labels]
+    return float(np.average(answers == labels, weights=np.minimum(sizes, _FULL_CLASS) / sizes))
+
+
+def _half_skill_depth(strata: list[DepthStratum], classes: int) -> float:
+    """The depth under which the model has lost half of its best lead over chance."""
+    lead = np.array([stratum.balanced_accuracy for stratum in strata]) - 1 / classes
+    first = int(np.argmax(lead >= lead.max() / 2))
+    if first == 0 or lead.max() < _LEAST_SKILL:
+        return 0
+    around = np.log([strata[first - 1].depth, strata[first].depth])
+    return float(np.exp(np.interp(lead.max() / 2, lead[first - 1 : first + 1], around)))

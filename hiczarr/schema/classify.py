@@ -1,0 +1,148 @@
+"""What `classify` and `predict` are told, and what a model says about itself."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hiczarr.schema.base import Document, Model, Parameters
+
+UNKNOWN = "unknown"
+MAX_CLASSES = 500
+MAX_FOLDS = 200
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class StackSettings(Model):
+    """The arguments of `classifiers.stack.StackClassifier`."""
+
+    name: Literal["stack"] = "stack"
+    inner_folds: int = Field(10, ge=2, le=100)
+    vote: bool = False
+    smoothing: float = Field(0.1, gt=0, le=1000)
+    balance: Share = 0.5
+
+
+class BaseSettings(Model):
+    """One of the stack's base classifiers, alone."""
+
+    name: Literal["ridge", "logistic"]
+    balance: Share = 0.5
+
+
+class ScannSettings(Model):
+    """The arguments of `classifiers.scann.ScannClassifier`."""
+
+    name: Literal["scann"] = "scann"
+    layers: int = Field(2, ge=1, le=20)
+    width: int = Field(128, ge=1, le=4096)
+    dropout: float = Field(0.5, ge=0, lt=1)
+    epochs: int = Field(200, ge=1, le=100_000)
+    patience: int = Field(20, ge=1)
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    batch_size: int = Field(64, ge=1, le=65_536)
+    balance: Share = 0.5
+
+
+Settings = StackSettings | ScannSettings | BaseSettings
+
+
+class ClassifyParameters(Parameters):
+    step: ClassVar[str] = "classify"
+
+    label: str
+    model: Annotated[Settings, Field(discriminator="name")]
+    folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
+    folds_from: str | None = None
+    embed_together: bool = False
+    """The papers' protocol: held-out cells take part in the embedding."""
+    training_cells: int | None = Field(None, ge=4)
+    """Train on at most this many labelled cells."""
+    min_probability: Share = 0.6
+    """A cell whose best type is less likely than this is uncertain."""
+    outlier_rate: float = Field(0.035, ge=0, lt=1)
+    """The share of known cells that may be called unlike every known type."""
+    confidence: float = Field(0.99, ge=0.5, lt=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _five_folds_unless_told(cls, options: dict[str, object]) -> dict[str, object]:
+        told = options.get("folds") is not None or options.get("folds_from") is not None
+        return options if told else {**options, "folds": 5}
+
+    @model_validator(mode="after")
+    def _one_source_of_folds(self) -> Self:
+        if self.folds is not None and self.folds_from is not None:
+            raise ValueError("Give --folds or --folds-from, not both.")
+        if self.folds_from == self.label:
+            raise ValueError(
+                "--folds-from names the label itself, so no fold could learn the type it holds "
+                "out. Name a column of folds, donors or batches."
+            )
+        return self
+
+
+class DepthStratum(Model):
+    """What a model's own validation showed for cells of about one depth."""
+
+    depth: float = Field(gt=0)
+    """Their median number of cis contacts."""
+    cells: int
+    balanced_accuracy: float
+    temperature: float = Field(gt=0)
+    """Logits are divided by this to give calibrated probabilities."""
+    novelty_limit: float
+    """A cell whose novelty is above this is unlike every known type."""
+
+
+class Calibration(Model):
+    """How a model's scores become answers. Between strata, values follow the log of depth."""
+
+    strata: list[DepthStratum] = Field(min_length=1)
+    min_depth: int
+    """A cell with fewer cis contacts is too shallow."""
+    min_probability: Share
+
+
+class ModelChromosome(Model):
+    name: str
+    length: int = Field(gt=0)
+    expected: bool
+    """Whether features come from it and most training cells have contacts on it."""
+
+
+class ModelCard(Document):
+    """With the run's weights and its `projection` input, all that `predict` needs."""
+
+    step: ClassVar[str] = "classify"
+    key: ClassVar[str] = "model"
+
+    classes: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
+    training_cells: int
+    genome: str
+    chromosomes: list[ModelChromosome]
+    resolution: int = Field(gt=0)
+    calibration: Calibration
+
+
+class PredictParameters(Parameters):
+    step: ClassVar[str] = "predict"
+
+    model: str
+    """The id of the reference's model run, which is a hash of all that went into it."""
+    min_probability: Share
+
+
+class Reference(Document):
+    """Where the model behind a prediction came from."""
+
+    step: ClassVar[str] = "predict"
+    key: ClassVar[str] = "reference"
+
+    location: str
+    """Without credentials."""
+    tag: str | None
+    run: str
+    parameters: ClassifyParameters
+    card: ModelCard

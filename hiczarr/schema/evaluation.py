@@ -1,0 +1,114 @@
+"""How well labels were recovered, by a classifier or by a clustering."""
+
+from typing import ClassVar
+
+from hiczarr.schema.base import Document, Model
+
+
+class Estimate(Model):
+    """A measured value and its interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Metrics(Model):
+    accuracy: Estimate
+    balanced_accuracy: Estimate
+    mcc: Estimate
+    f1: Estimate
+    """Weighted by class size, as is precision."""
+    precision: Estimate
+    auc: Estimate | None = None
+    """The mean of the one-vs-rest areas. A clustering has none."""
+    ari: Estimate
+    nmi: Estimate
+    ami: Estimate
+
+
+METRIC_TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "mcc": "MCC",
+    "f1": "F1",
+    "precision": "precision",
+    "auc": "AUC",
+    "ari": "ARI",
+    "nmi": "NMI",
+    "ami": "AMI",
+}
+
+
+class Roc(Model):
+    false_positive_rate: list[float]
+    true_positive_rate: list[float]
+    auc: float
+
+
+class ClassResult(Model):
+    name: str
+    cells: int
+    recall: Estimate
+    """With Wilson's interval, which stays honest for a handful of cells."""
+    precision: float
+    unknown: int
+    """How many of its cells were answered `unknown`."""
+    roc: Roc
+
+
+class Reliability(Model):
+    """Stated against observed accuracy, in those of ten equal bins of probability that hold cells."""
+
+    probability: list[float]
+    accuracy: list[float]
+    cells: list[int]
+    error: float
+    """The expected calibration error."""
+
+
+class LearningCurves(Model):
+    """A network's loss and accuracy after each epoch."""
+
+    loss: list[float]
+    accuracy: list[float]
+    validation_loss: list[float]
+    validation_accuracy: list[float]
+    epochs: int
+    """The number of epochs that the validation loss chose."""
+
+
+class FoldResult(Model):
+    name: str
+    cells: int
+    accuracy: float
+    absent: list[str]
+    """Classes that it holds and its training cells lack."""
+
+
+class Evaluation(Document):
+    """Out-of-fold results. Metrics judge the `best` type, whether or not the cell is `unknown`."""
+
+    step: ClassVar[str] = "classify"
+    key: ClassVar[str] = "evaluation"
+
+    cells: int
+    confidence: float
+    """The level of every interval."""
+    metrics: Metrics
+    depth_baseline: Metrics
+    """A classifier that sees nothing but each cell's number of contacts."""
+    majority_baseline: Metrics
+    classes: list[ClassResult]
+    confusion: list[list[int]]
+    """Rows are labels and columns are answers, both in the order of `classes`."""
+    reliability: Reliability
+    folds: list[FoldResult]
+    unknown: dict[str, int]
+    """Scored cells that were answered `unknown`, by reason."""
+    accuracy_when_typed: float | None
+    """Accuracy on the cells that were not."""
+    curves: LearningCurves | None = None
+    """Those of the final model, if it is a network."""
+    notes: list[str]
+    """Limits of this evaluation that a reader should know."""

@@ -1,0 +1,1 @@
+"""The models that `classify` fits and `predict` applies, and what the two steps share."""
