@@ -1,0 +1,115 @@
+"""Which cell each row of a table means. Always by name, never by position."""
+
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from hiczarr.errors import InputError
+from hiczarr.formats.cell_table import CellTable
+from hiczarr.formats.tables import Row
+
+logger = logging.getLogger(__name__)
+
+_SUFFIX = re.compile(r"(\.[A-Za-z]\w*|\.3C|_indexed_contacts|_contacts|-reads|_allValidPairs)$")
+_BARCODED = re.compile(r"(?:(.*)[_/:.])?([ACGTN]+-[ACGTN]+)")
+
+
+def match_names(
+    table: CellTable, names: Sequence[str], aliases: Mapping[str, str]
+) -> dict[str, Row]:
+    """Each matched cell's row. Rows and cells that are left over are reported."""
+    known = {_composed(alias): cell for alias, cell in aliases.items()}
+    if table.by_barcode:
+        known |= _by_barcode(names, table.source)
+    known |= {_composed(name): name for name in names}
+    rows = {known[name]: table.rows[name] for name in table.rows if name in known}
+    exact, unmatched = set(rows), []
+    for name, row in table.rows.items():
+        cell = known.get(name) or _as_file(name, known)
+        if cell is None or (name not in known and cell in exact and "/" in name):
+            unmatched.append(name)
+        elif (first := rows.setdefault(cell, row)).fields != row.fields:
+            raise InputError(
+                f"{table.source}, lines {first.line} and {row.line} both mean the cell {cell!r}, "
+                "with different values. Keep one row."
+            )
+    if not rows:
+        raise InputError(_nothing_matches(table, names, known))
+    if table.name_heading in known:
+        raise InputError(
+            f"{table.source} starts with the cell {table.name_heading!r}. Add a header row above "
+            "it that names the columns."
+        )
+    if unmatched:
+        logger.warning(
+            "%s: %s of its %s names match no cell and are left out: %s.",
+            *(table.source, f"{len(unmatched):,}", f"{len(table.rows):,}", examples(unmatched)),
+        )
+    if absent := [name for name in names if name not in rows]:
+        logger.warning(
+            "%s has no row for %s of the %s cells: %s.",
+            *(table.source, f"{len(absent):,}", f"{len(names):,}", examples(absent)),
+        )
+    return rows
+
+
+def examples(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, quoted."""
+    names = list(names)
+    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
+
+
+def _composed(name: str) -> str:
+    """macOS spells the accents in file names as separate characters."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _as_file(name: str, known: Mapping[str, str]) -> str | None:
+    """The cell that a file's name or path means."""
+    base = re.split(r"[/\\]", name)[-1]
+    for stem in (name, base) if _SUFFIX.search(base) else ():
+        while stem not in known and (suffix := _SUFFIX.search(stem)):
+            stem = stem[: suffix.start()]
+        if stem in known:
+            return known[stem]
+    return None
+
+
+def _by_barcode(names: Sequence[str], source: str) -> dict[str, str]:
+    """The cells of the library that a file of bare barcodes is about, by barcode."""
+    libraries: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        if match := _BARCODED.fullmatch(name):
+            libraries[match[1] or ""][match[2]] = name
+    words = _words(Path(source).name)
+    fitting = [library for library in libraries if _words(library) <= words]
+    if fitting:
+        return libraries[max(fitting, key=len)]
+    if len(libraries) > 1:
+        raise InputError(
+            f"{source} names cells by barcode alone, and there are several libraries: "
+            f"{examples(libraries)}. Put the name of its library in the file's name."
+        )
+    for library, cells in libraries.items():
+        logger.warning("Taking %s to describe the only library, %r.", source, library)
+        return cells
+    return {}
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def _nothing_matches(table: CellTable, names: Sequence[str], known: Mapping[str, str]) -> str:
+    remedy = "The first column must hold the cells' names."
+    for i, heading in enumerate(table.headings):
+        if any(row.fields[i] in known for row in table.rows.values()):
+            remedy = f"Its column {heading!r} holds cells' names: move that column to the front."
+            break
+    return (
+        f"No name in {table.source} matches a cell. The table has {examples(table.rows, 3)}; "
+        f"the cells are {examples(names, 3)}. {remedy}"
+    )

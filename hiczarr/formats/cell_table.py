@@ -1,0 +1,176 @@
+"""A table of cells: where its header is, and which column holds the names."""
+
+import logging
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from hiczarr.errors import InputError
+from hiczarr.formats.tables import Row
+
+logger = logging.getLogger(__name__)
+
+MAX_COLUMNS = 1000
+_HEADER_WITHIN = 50
+_NAME_HEADING = re.compile(
+    r"#?\s*((cell|nucleus|sample|file)[ _.-]?(id|name|barcode)?s?|barcodes?|names?|id)", re.I
+)
+_BARCODE = re.compile("[ACGTN]+")
+
+
+@dataclass(frozen=True)
+class CellTable:
+    """Named rows of text. A blank value is an empty string."""
+
+    source: str
+    name_heading: str
+    headings: list[str]
+    rows: dict[str, Row]
+    """Each name's line and its values, one for each heading."""
+    by_barcode: bool = False
+    """The names are bare barcodes, which a store may hold behind a library's name."""
+
+    @classmethod
+    def parse(cls, rows: list[Row], source: str) -> "CellTable":
+        if rows and _is_percentages(rows[0]):
+            return _percentages(rows, source)
+        header, body = _split(rows, source)
+        key = _name_column(header.fields)
+        kept = [i for i in _used_columns(header, body, source) if i != key]
+        if not kept:
+            raise InputError(f"{source} has cell names but no other column; add the labels.")
+        named = []
+        for line, fields in body:
+            fields = fields + [""] * (len(header.fields) - len(fields))
+            if fields[key]:
+                named.append((fields[key], Row(line, [fields[i] for i in kept])))
+            else:
+                logger.warning("%s, line %d has no cell name and is left out.", source, line)
+        headings = [header.fields[i] for i in kept]
+        return cls(source, header.fields[key], headings, _distinct(named, source))
+
+
+def _split(rows: list[Row], source: str) -> tuple[Row, list[Row]]:
+    """The header and the rows below it. What stands above it is a title."""
+    top = rows[:_HEADER_WITHIN]
+    filled = [1 + sum(map(bool, row.fields[1:])) for row in top]
+    if len(rows) < 2 or max(filled) < 2:
+        raise InputError(
+            f"{source} is not a cell table. It needs a header and a row for each cell, with the "
+            "cell's name first and then columns such as a label."
+        )
+    wide = [i for i, count in enumerate(filled) if count >= max(2, max(filled) - 1)]
+    headed = [
+        i for i in range(len(top)) if filled[i] > 1 and _NAME_HEADING.fullmatch(_first(top[i]))
+    ]
+    start = max(headed, key=filled.__getitem__) if headed else wide[0]
+    header = rows[start]
+    body = [row for row in rows[start + 1 :] if row.fields != header.fields]
+    if not body:
+        raise InputError(f"{source} has no rows below its header on line {header.line}.")
+    if all(len(row.fields) == len(header.fields) + 1 for row in body) and any(
+        row.fields[-1] for row in body
+    ):
+        header = Row(header.line, ["", *header.fields])  # R gives row names no heading.
+    elif not headed and _holds_values(header, body):
+        if max(filled) > 2:
+            raise InputError(
+                f"{source}, line {header.line} holds values, not column names. Add a header row."
+            )
+        logger.info("%s has no header; its second column is taken as 'label'.", source)
+        return Row(0, ["cell", "label"]), [header, *body]
+    return header, body
+
+
+def _first(row: Row) -> str:
+    return next(filter(None, row.fields))
+
+
+def _holds_values(header: Row, body: list[Row]) -> bool:
+    """Whether a supposed heading turns up again in its own column."""
+    return any(
+        heading and heading == value
+        for row in body
+        for heading, value in zip(header.fields[1:], row.fields[1:], strict=False)
+    )
+
+
+def _name_column(headings: list[str]) -> int:
+    """The first column, unless that is row numbers or the like and another says `cell`."""
+    for i, heading in enumerate(headings):
+        first_headed = not any(headings[:i])
+        if heading.casefold() == "cell" or (first_headed and _NAME_HEADING.fullmatch(heading)):
+            return i
+    return 0
+
+
+def _used_columns(header: Row, body: list[Row], source: str) -> list[int]:
+    """The columns that have a heading. A value under none means a row has slipped."""
+    used = [i for i, heading in enumerate(header.fields) if heading]
+    if len(used) > MAX_COLUMNS:
+        raise InputError(f"{source} has {len(used):,} columns; the limit is {MAX_COLUMNS:,}.")
+    for i in used:
+        if header.fields[i] in header.fields[:i]:
+            raise InputError(
+                f"{source}, line {header.line}: two columns are called {header.fields[i]!r}. "
+                "Rename one."
+            )
+    allowed = {*range(used[0]), *used}
+    for line, fields in body:
+        for i, value in enumerate(fields):
+            if value and i not in allowed:
+                raise InputError(
+                    f"{source}, line {line}: {value!r} is in column {i + 1}, which has no heading "
+                    f"on line {header.line}. Name the column, or quote a value that holds the "
+                    "separator."
+                )
+    return used
+
+
+def _distinct(named: list[tuple[str, Row]], source: str) -> dict[str, Row]:
+    rows: dict[str, Row] = {}
+    repeats = []
+    for name, row in named:
+        first = rows.setdefault(unicodedata.normalize("NFC", name), row)
+        if first.fields != row.fields:
+            raise InputError(
+                f"{source}, lines {first.line} and {row.line}: the duplicate name {name!r} has "
+                "different values. Keep one row."
+            )
+        if first is not row:
+            repeats.append(f"{name!r} on line {row.line}")
+    if repeats:
+        logger.warning(
+            "%s: %d duplicate rows count once, the first being %s.",
+            source,
+            len(repeats),
+            repeats[0],
+        )
+    return rows
+
+
+def _is_percentages(row: Row) -> bool:
+    fields = row.fields
+    return (
+        len(fields) >= 17
+        and all(map(_BARCODE.fullmatch, fields[6:8]))
+        and fields[8] in ("True", "Randomized")
+        and fields[9] in ("All", "Long")
+    )
+
+
+def _percentages(rows: list[Row], source: str) -> CellTable:
+    """Ramani's file. Its shuffled controls carry labels too, and wrong ones."""
+    named = []
+    for row in rows:
+        if not _is_percentages(row):
+            raise InputError(
+                f"{source}, line {row.line} is not a row of a sci-Hi-C percentages file, as the "
+                "first one is. Is the file cut short?"
+            )
+        fields = row.fields
+        if fields[8:10] == ["True", "All"]:
+            label = "" if fields[16] == "Undetermined" else fields[16]
+            named.append(("-".join(fields[6:8]), Row(row.line, [label, *fields[:2], fields[14]])))
+    headings = ["label", "human_share", "mouse_share", "cis_trans_ratio"]
+    return CellTable(source, "cell", headings, _distinct(named, source), by_barcode=True)

@@ -1,0 +1,126 @@
+"""Rows of text from a table as people save it: delimited text or a workbook."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import logging
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from hiczarr.errors import InputError
+from hiczarr.formats.tsv import rearm
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+logger = logging.getLogger(__name__)
+
+MAX_BYTES = 1 << 30
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_DELIMITERS = "\t;,| "
+_SAMPLED_LINES = 200
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+
+
+class Row(NamedTuple):
+    line: int
+    fields: list[str]
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that hold anything, with their fields trimmed. Every value stays text."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read the table {path}: {reason}.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over 1 GiB, which is too large for a table of cells.")
+    if path.suffix.lower() in _WORKBOOKS:
+        return _workbook(path, content)
+    return _delimited(path, content)
+
+
+def frame_rows(frame: DataFrame) -> list[Row]:
+    """A frame as rows under a header. An index that is not row numbers is the first column."""
+    if frame.index.name is not None or frame.index.dtype.kind != "i":
+        frame = frame.reset_index(names=frame.index.name or "cell", allow_duplicates=True)
+    values = frame.astype(object).where(frame.notna(), "").itertuples(index=False)
+    return _filled(enumerate([frame.columns, *values], start=1))
+
+
+def _delimited(path: Path, content: bytes) -> list[Row]:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8 text. Save the table as 'CSV UTF-8' or .xlsx."
+        ) from None
+    sample = [
+        line for line in islice(io.StringIO(text, newline=""), _SAMPLED_LINES) if line.strip()
+    ]
+    delimiter = _delimiter(sample)
+    if delimiter != "\t":
+        text = re.sub(f'" +(?=[{delimiter.strip()}\r\n])', '"', text)  # Padding after a quote.
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    rows: list[tuple[int, list[str]]] = []
+    line = 1
+    try:
+        for fields in reader:
+            rows.append((line, fields))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}. Check the quotes in this row.") from None
+    return _filled(rows)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The delimiter that cuts the most lines into one same number of fields."""
+    bare = [re.sub(r'"[^"]*"', "_", line).strip("\r\n ") for line in lines]
+
+    def agreement(delimiter: str) -> int:
+        cuts = Counter(line.count(delimiter) for line in bare if delimiter in line)
+        # Tabs are rare inside values, so they count even where rows stop short.
+        return cuts.total() if delimiter == "\t" else max(cuts.values(), default=0)
+
+    best = max(_DELIMITERS[:-1], key=agreement)
+    return best if agreement(best) > 1 or agreement(best) >= agreement(" ") else " "
+
+
+def _workbook(path: Path, content: bytes) -> list[Row]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {
+            name: _filled(enumerate(book.get_sheet_by_name(name).to_python(False), start=1))
+            for name in book.sheet_names
+        }
+    except CalamineError as error:
+        raise InputError(f"{path} is not a workbook that can be read: {error}.") from None
+    name = max(sheets, key=lambda name: len(sheets[name]))
+    if sum(map(bool, sheets.values())) > 1:
+        logger.warning("%s has several sheets; reading the longest, %r.", path, name)
+    return sheets[name]
+
+
+def _filled(rows: Iterable[tuple[int, Iterable[object]]]) -> list[Row]:
+    trimmed = (Row(line, [_text(field) for field in fields]) for line, fields in rows)
+    return [row for row in trimmed if any(row.fields)]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # A workbook holds every number as a float.
+    return rearm(_INVISIBLE.sub("", str(value)).strip())

@@ -1,0 +1,188 @@
+"""Quality control: the rules in force, and what they and the ingest's ledger removed."""
+
+from __future__ import annotations
+
+import logging
+import os
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hiczarr.formats.tsv import check_out, write_tsv
+from hiczarr.schema.cells import Preset, RuleChange, Rules
+from hiczarr.schema.store import Recipe, Run, Summary
+from hiczarr.steps.cells import Cells, rules_in_force
+from hiczarr.steps.job import Job
+from hiczarr.store.draft import Draft
+from hiczarr.store.store import Where
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+__all__ = ["QualityControl", "RuleChange", "qc", "record_rules"]
+
+logger = logging.getLogger(__name__)
+
+_LABEL_COLUMNS = ("label", "cell_type", "celltype", "cell type", "type")
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """How one group of cells fared. A cell can break several rules."""
+
+    cells: int
+    passed: int
+    broke: dict[str, int]
+    median_contacts: float
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The input's rows. Those read are those kept plus those dropped."""
+
+    read: int
+    kept: int
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True)
+class QualityControl:
+    run: Run | None
+    """The run that set the rules; None while they are the defaults that a store starts with."""
+    rules: Rules
+    overall: Verdicts
+    label: str | None
+    by_label: dict[str | None, Verdicts]
+    ledger: Ledger
+    _cells: Cells = field(repr=False)
+
+    @property
+    def table(self) -> DataFrame:
+        """A row for each cell: its columns, measures, verdict and ledger."""
+        return self._cells.frame().assign(**ledger_columns(self._cells))
+
+
+def qc(
+    store: Where,
+    *,
+    preset: Preset | None = None,
+    min_contacts: int | None = None,
+    max_contacts: int | None = None,
+    min_cis_share: float | None = None,
+    min_short_range_share: float | None = None,
+    max_short_range_share: float | None = None,
+    max_empty_chromosomes: int | None = None,
+    label: str | None = None,
+    dry_run: bool = False,
+    out: str | os.PathLike[str] | None = None,
+) -> QualityControl:
+    """Count the cells that each quality rule removes, after changing any rules given.
+
+    A failed cell is left out of fitting and scoring. It is still imputed, placed and predicted.
+
+    Args:
+        store: The store's path or URL.
+        preset: Start again from `default` (1,000 contacts), `scann` (5,000 contacts and no empty
+            chromosome) or `none`. Without it, limits that are not given stay as they are.
+        min_contacts: The fewest contacts that a cell may have.
+        max_contacts: The most, to leave out doublets.
+        min_cis_share: The least share of contacts within one chromosome.
+        min_short_range_share: The least share of cis contacts under 2 Mb.
+        max_short_range_share: The greatest such share.
+        max_empty_chromosomes: The most chromosomes with no contact.
+        label: The column to count by. By default `label` or `cell_type`, if there is one.
+        dry_run: Show what the rules would do, and record nothing.
+        out: Write a row for each cell to this file.
+    """
+    change = RuleChange.given(
+        preset=preset,
+        min_contacts=min_contacts,
+        max_contacts=max_contacts,
+        min_cis_share=min_cis_share,
+        min_short_range_share=min_short_range_share,
+        max_short_range_share=max_short_range_share,
+        max_empty_chromosomes=max_empty_chromosomes,
+    )
+    if out is not None:
+        check_out(out)
+    with Job.start(store) as job:
+        cells = Cells.of(job.store).required()
+        cells = replace(cells, rules=change.applied_to(cells.rules))
+        label = label or label_column(cells)
+        groups = cells.groups(label) if label else {}
+        if not dry_run:
+            record_rules(job, change)
+        runs = job.store.runs("qc")
+    totals = {name: int(rows.sum()) for name, rows in ledger_columns(cells).items()}
+    read, kept = totals.pop("rows_read"), totals.pop("rows_kept")
+    result = QualityControl(
+        run=runs[-1] if runs and not dry_run else None,
+        rules=cells.rules,
+        overall=_verdicts(cells, np.arange(len(cells))),
+        label=label,
+        by_label={value: _verdicts(cells, rows) for value, rows in groups.items()},
+        ledger=Ledger(read, kept, {n.removeprefix("dropped: "): v for n, v in totals.items() if v}),
+        _cells=cells,
+    )
+    _warn_of_losses(result)
+    if out is not None:
+        write_tsv(out, result.table)
+    return result
+
+
+def record_rules(job: Job, change: RuleChange) -> Run | None:
+    """Put changed rules in force. A change that leaves them as they are records nothing."""
+    job.store.refresh()
+    current = rules_in_force(job.store)
+    rules = change.applied_to(current)
+    if rules == current:
+        return None
+    # Naming the rules before makes a return to older ones a new run, not an old one reused.
+    previous = job.store.runs("qc")[-1:]
+
+    def build(_: Draft) -> Summary:
+        return {"rules": describe_rules(rules)}
+
+    return job.make(Recipe.of(rules, inputs={"previous": previous} if previous else {}), build)
+
+
+def describe_rules(rules: Rules) -> str:
+    breaches = [Rules.breach(*rule) for rule in rules.model_dump(exclude_none=True).items()]
+    return f"a cell fails with {' or '.join(breaches)}" if breaches else "every cell passes"
+
+
+def label_column(cells: Cells) -> str | None:
+    """The column that, by its name, holds cell types."""
+    folded = {column.casefold(): column for column in cells.columns}
+    return next((folded[name] for name in _LABEL_COLUMNS if name in folded), None)
+
+
+def ledger_columns(cells: Cells) -> dict[str, np.ndarray]:
+    """Each cell's rows read, kept, and dropped for each reason."""
+    columns: dict[str, np.ndarray] = {}
+    for batch in cells.batches:
+        own = {"rows_read": batch.cells.rows_read, "rows_kept": batch.cells.rows_kept}
+        own |= {f"dropped: {reason}": rows for reason, rows in batch.cells.rows_dropped.items()}
+        for name, rows in own.items():
+            columns.setdefault(name, np.zeros(len(cells), np.int64))[batch.rows] = rows
+    return columns
+
+
+def _verdicts(cells: Cells, rows: np.ndarray) -> Verdicts:
+    return Verdicts(
+        cells=len(rows),
+        passed=int(cells.passed[rows].sum()),
+        broke={rule: int(broken[rows].sum()) for rule, broken in cells.broken_rules.items()},
+        median_contacts=float(np.median(cells.contacts[rows])),
+    )
+
+
+def _warn_of_losses(result: QualityControl) -> None:
+    if not result.overall.passed:
+        logger.warning("No cell passes, so nothing can be fitted. Loosen the rules.")
+        return
+    for value, verdicts in result.by_label.items():
+        if value is not None and 2 * verdicts.passed <= verdicts.cells:
+            failed = verdicts.cells - verdicts.passed
+            logger.warning("%d of the %d %r cells fail.", failed, verdicts.cells, value)

@@ -1,0 +1,198 @@
+"""Changing a store's cell table: read a user's table, join it by name, record what differs."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hiczarr.errors import InputError
+from hiczarr.formats.cell_matching import examples, match_names
+from hiczarr.formats.cell_table import CellTable
+from hiczarr.formats.tables import Row, frame_rows, read_rows
+from hiczarr.schema.cells import TableChange, TableParameters
+from hiczarr.schema.store import Recipe, Run, Summary, digest_of
+from hiczarr.steps.cells import COMPUTED, Cells
+from hiczarr.steps.job import Job
+from hiczarr.store.draft import Draft
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+logger = logging.getLogger(__name__)
+
+Values = Mapping[str, Mapping[str, str | None]]
+"""By column and then by cell name."""
+
+_LOOKS_MISSING = re.compile(r"#?n/?a|nan|null|none|<na>|[?.\-–]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class JoinedTable:
+    """A table's values under the store's own cell names."""
+
+    source: str
+    values: Values
+    keep_spellings: bool = False
+
+
+def read_table(
+    table: str | os.PathLike[str] | DataFrame,
+    *,
+    rename: Mapping[str, str] | None = None,
+    missing: Sequence[str] = (),
+) -> CellTable:
+    """Read a cell table, and refuse all that can be seen to be wrong without the cells."""
+    if isinstance(table, str | os.PathLike):
+        read = CellTable.parse(read_rows(Path(table).expanduser()), str(table))
+    else:
+        read = CellTable.parse(frame_rows(table), "the frame")
+    rename = rename or {}
+    if absent := [old for old in rename if old not in read.headings]:
+        raise InputError(
+            f"{read.source} has no column {absent[0]!r} to rename; it has "
+            f"{examples(read.headings, 20)}."
+        )
+    headings = [rename.get(heading, heading) for heading in read.headings]
+    if len(set(headings)) < len(headings):
+        raise InputError(f"--rename would give two columns of {read.source} one name.")
+    blanks = {missing} if isinstance(missing, str) else set(missing)
+    rows = {
+        name: Row(line, ["" if value in blanks else value for value in fields])
+        for name, (line, fields) in read.rows.items()
+    }
+    return replace(read, headings=headings, rows=rows)
+
+
+def join_table(
+    table: CellTable,
+    names: Sequence[str],
+    aliases: Mapping[str, str] | None = None,
+    *,
+    keep_spellings: bool = False,
+) -> JoinedTable:
+    """Give each row to its cell. `aliases` are other names for cells, such as their files'."""
+    rows = match_names(table, names, aliases or {})
+    values = {
+        heading: {cell: row.fields[i] or None for cell, row in rows.items()}
+        for i, heading in enumerate(table.headings)
+        if heading not in COMPUTED
+    }
+    if skipped := [heading for heading in table.headings if heading in COMPUTED]:
+        logger.info(
+            "%s: left out %s, which hiczarr works out itself. To keep such a column, --rename it "
+            "in `hiczarr cells`.",
+            table.source,
+            examples(skipped, len(COMPUTED)),
+        )
+    for heading, column in values.items():
+        counts = Counter(filter(None, column.values()))
+        for value in filter(_LOOKS_MISSING.fullmatch, counts):
+            logger.warning(
+                "%s: %r in column %r (%d cells) is kept as a value like any other. If it means no "
+                "value, run `hiczarr cells STORE --cells TABLE --missing '%s'`.",
+                *(table.source, value, heading, counts[value], value),
+            )
+    return JoinedTable(Path(table.source).name, values, keep_spellings)
+
+
+def record_table(job: Job, table: JoinedTable | None, *, drop: Sequence[str] = ()) -> Run | None:
+    """Remove the columns in `drop`, then apply a user's table."""
+    if table is None:
+        return record_values(job, {}, source="cells", drop=drop)
+    values = table.values
+    if not table.keep_spellings:
+        cells = Cells.of(job.store)
+        values = {
+            name: _one_spelling(name, new, {} if name in drop else _stored(cells, name))
+            for name, new in values.items()
+        }
+    return record_values(job, values, source=table.source, drop=drop)
+
+
+def record_column(
+    job: Job, name: str, values: Iterable[object | None], *, source: Run
+) -> Run | None:
+    """Make a run's result a column. There is one value, or None, for each of the store's cells."""
+    if not name.strip() or name in COMPUTED:
+        raise InputError(f"{name!r} cannot name a column of the cell table; choose another.")
+    # Cells that someone has ingested meanwhile come last, and get no value.
+    pairs = zip(Cells.of(job.store).names, values, strict=False)
+    column = {cell: None if value is None else str(value) for cell, value in pairs}
+    return record_values(job, {name: column}, source=source)
+
+
+def record_values(
+    job: Job, values: Values, *, source: str | Run, drop: Sequence[str] = ()
+) -> Run | None:
+    """Record the values that differ from the table's, so that two writers undo nothing."""
+    job.store.refresh()
+    cells = Cells.of(job.store)
+    for name in drop:
+        cells.column(name)
+    changed = {}
+    for name, new in values.items():
+        old = {} if name in drop else _stored(cells, name)
+        differing = {cell: new[cell] for cell in sorted(new) if new[cell] != old.get(cell)}
+        if differing or not old:
+            changed[name] = differing
+    if not changed and not drop:
+        logger.info("The cell table has these values already.")
+        return None
+    change = TableChange(removed=list(drop), values=changed)
+    parameters = TableParameters(
+        source=source.step if isinstance(source, Run) else source,
+        columns=tuple(changed),
+        removed=tuple(drop),
+    )
+    # Naming the change before makes a return to older values a new run, not an old one reused.
+    inputs = {"previous": job.store.runs("table")[-1:]}
+    inputs["values"] = [source] if isinstance(source, Run) else []
+    recipe = Recipe.of(
+        parameters,
+        inputs={role: runs for role, runs in inputs.items() if runs},
+        digests={"change": digest_of(change.model_dump())},
+    )
+
+    def build(draft: Draft) -> Summary:
+        draft.write_document(change)
+        touched = {cell for column in changed.values() for cell in column}
+        return {"cells": len(touched), "values": sum(map(len, changed.values()))}
+
+    return job.make(recipe, build)
+
+
+def _stored(cells: Cells, name: str) -> dict[str, str | None]:
+    return dict(zip(cells.names, cells.column(name), strict=True)) if name in cells.columns else {}
+
+
+def _one_spelling(
+    column: str, new: Mapping[str, str | None], stored: Mapping[str, str | None]
+) -> dict[str, str | None]:
+    """Spell alike the values that differ only in case or spacing.
+
+    The spelling of cells that the new table leaves alone wins, and otherwise the commonest.
+    """
+    staying = Counter(value for cell, value in stored.items() if value and cell not in new)
+    arriving = Counter(filter(None, new.values()))
+    chosen: dict[str, str] = {}
+    for value, _ in (*staying.most_common(), *arriving.most_common()):
+        chosen.setdefault(_plain(value), value)
+    respelled = {v: chosen[_plain(v)] for v in arriving if v not in staying}
+    if merged := [f"{old!r} as {now!r}" for old, now in respelled.items() if old != now]:
+        logger.warning(
+            "Column %r has values that differ only in case or spacing; reading %s%s. To keep them "
+            "apart, run `hiczarr cells STORE --cells TABLE --keep-spellings`.",
+            *(column, ", ".join(merged[:5]), " and more" if len(merged) > 5 else ""),
+        )
+    return {cell: value and respelled.get(value, value) for cell, value in new.items()}
+
+
+def _plain(value: str) -> str:
+    return "".join(unicodedata.normalize("NFC", value).casefold().split())
