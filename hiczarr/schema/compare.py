@@ -1,0 +1,96 @@
+"""What `compare` is told, and the table and studies that it makes."""
+
+from typing import ClassVar, Literal, get_args
+
+from pydantic import Field, field_validator
+
+from hiczarr.schema.base import Document, Model, Parameters
+from hiczarr.schema.classify import MAX_FOLDS
+from hiczarr.schema.evaluation import Metrics
+from hiczarr.schema.store import RunId
+
+MethodName = Literal[
+    "multiview",
+    "stack",
+    "scann",
+    "ridge",
+    "logistic",
+    "leiden",
+    "kmeans",
+    "spectral",
+    "gmm",
+    "hierarchical",
+    "raw-pca",
+    "decay",
+    "hicrep-mds",
+]
+StudyName = Literal["components", "cells", "dropout", "pairings", "resolution", "distance", "depth"]
+
+METHODS: tuple[MethodName, ...] = get_args(MethodName)
+STUDIES: tuple[StudyName, ...] = get_args(StudyName)
+
+
+class CompareParameters(Parameters):
+    step: ClassVar[str] = "compare"
+
+    label: str
+    methods: tuple[MethodName, ...] = METHODS
+    studies: tuple[StudyName, ...] = ()
+    folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
+    folds_from: str | None = None
+    embed_together: bool = False
+    """The papers' protocol: held-out cells take part in the classifiers' embeddings."""
+    confidence: float = Field(0.99, ge=0.5, lt=1)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    @field_validator("methods", "studies")
+    @classmethod
+    def _in_one_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in (*METHODS, *STUDIES) if name in names)
+
+
+class Row(Model):
+    """One method, scored on the labelled cells that passed quality control."""
+
+    method: str
+    supervised: bool
+    pipeline: str
+    """Its steps in words, as in `schicluster, pca, k-means`."""
+    run: RunId
+    """Its model or its clusters. The log has the time that this and its inputs took."""
+    metrics: Metrics
+
+
+class Point(Model):
+    method: str
+    """The points of one method form a curve."""
+    supervised: bool
+    setting: str
+    """As people write it: `40`, `2Mb`, `convolution + PCA`."""
+    value: float | None
+    """The setting as a number, if it is one."""
+    metrics: Metrics
+
+
+class Study(Model):
+    """Scores while one setting varies."""
+
+    name: StudyName
+    varies: str
+    """The setting in words, to title an axis."""
+    logarithmic: bool
+    points: list[Point]
+    finding: str | None = None
+
+
+class Findings(Document):
+    step: ClassVar[str] = "compare"
+    key: ClassVar[str] = "comparison"
+
+    cells: int
+    protocol: str
+    """How cells were held out, and whether they were embedded together, in a sentence."""
+    rows: list[Row]
+    studies: list[Study]
+    notes: list[str]
+    """Limits of this comparison that a reader should know."""
