@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -52,6 +52,12 @@ def say_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) ->
         text = "  ".join(pad + text if right else text + pad for text, pad, right in cells).rstrip()
         bold = header and number == 0 and sys.stdout.isatty()
         sys.stdout.write(f"\x1b[1m{text}\x1b[0m\n" if bold else f"{text}\n")
+
+
+def summarise(summary: Mapping[str, object], outdated: Sequence[str] = ()) -> str:
+    """A run's headline figures on one line, after any reason why it no longer stands."""
+    figures = ", ".join(f"{name.replace('_', ' ')} {_cell(v)}" for name, v in summary.items())
+    return f"OUTDATED ({'; '.join(outdated)}) {figures}" if outdated else figures
 
 
 class Notes(logging.Handler):

@@ -17,10 +17,13 @@ FORMAT_VERSION = 1
 FORMAT_NEEDS = "0.1.0"
 """The first hiczarr that reads this version of the format."""
 MAX_BINS = 50_000_000
+SOURCE_STEPS = ("ingest", "table", "qc")
+"""Their runs hold what users gave, so they cannot be computed again and are never dropped."""
+RUN_PATH_PATTERN = r"^[a-z]+/[0-9a-f]{16}(-[0-9a-f]{1,16})?$"
 TAG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]
-RunPath = Annotated[str, StringConstraints(pattern=r"^[a-z]+/[0-9a-f]{16}(-[0-9a-f]{1,16})?$")]
+RunPath = Annotated[str, StringConstraints(pattern=RUN_PATH_PATTERN)]
 Summary = dict[str, JsonValue]
 
 P = TypeVar("P", bound=Parameters)
@@ -104,6 +107,14 @@ class Recipe(Model):
         return digest_of(self.model_dump(mode="json"))
 
     @property
+    def title(self) -> str:
+        """The run in a few words, such as `impute schicluster`."""
+        choice = self.parameters.get("method") or self.parameters.get("model")
+        if isinstance(choice, dict):
+            choice = choice.get("name") or choice.get("method")
+        return f"{self.step} {choice}" if choice else self.step
+
+    @property
     def parents(self) -> tuple[str, ...]:
         """The ids of every run that this one was made from."""
         ids = [id_ for role in self.inputs.values() for id_ in role]
@@ -128,6 +139,10 @@ class Run(Model):
     """The run's own `zarr.json`."""
     size: int
     summary: Summary = Field(default_factory=dict)
+    seconds: float = 0
+    """How long it took to compute, without the runs that it was made from."""
+    aside: bool = False
+    """Made for a comparison, so that it does not become the result taken by default."""
 
     @property
     def step(self) -> str:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -35,6 +35,9 @@ class Job:
     store: Store
     executor: Executor
     device: Device = "cpu"
+    aside: bool = False
+    _durations: list[float] = field(default_factory=list)
+    """Of the runs made so far; one made within another does not count towards its time."""
 
     @classmethod
     @contextmanager
@@ -69,9 +72,9 @@ class Job:
         newest log just before the record is written, and raises to refuse it.
         """
         if run := self.store.find(recipe.id):
-            logger.info("Reusing %s, run %s.", title(recipe), run.id)
+            logger.info("Reusing %s, run %s.", recipe.title, run.id)
             return run
-        started = time.perf_counter()
+        started, earlier = time.perf_counter(), len(self._durations)
         draft = self.store.begin(recipe, resumable=resumable)
         self.executor.limit_blas()
         try:
@@ -82,8 +85,10 @@ class Job:
                 self._abandon(draft)
             draft.settle()
             raise
+        seconds = round(time.perf_counter() - started - sum(self._durations[earlier:]), 3)
         try:
-            run = self.store.commit(finished, check)
+            update = {"seconds": seconds, "aside": self.aside}
+            run = self.store.commit(finished.model_copy(update=update), check)
         except InputError:  # Refused. After any other failure the record may yet have arrived.
             self._abandon(draft)
             raise
@@ -91,8 +96,8 @@ class Job:
             self._abandon(draft)
         elif resumable:
             clear_receipts(draft)
-        elapsed = time.perf_counter() - started
-        logger.info("Made %s, run %s, in %.1f s.", title(recipe), run.id, elapsed)
+        self._durations.append(seconds)
+        logger.info("Made %s, run %s, in %.1f s.", recipe.title, run.id, seconds)
         return run
 
     def map(
@@ -160,14 +165,6 @@ class Job:
             self.store.refresh()
             if all(run.path != draft.path for run in self.store.runs()):
                 draft.discard()
-
-
-def title(recipe: Recipe) -> str:
-    """A run in a few words, such as `impute schicluster`."""
-    choice = recipe.parameters.get("method") or recipe.parameters.get("model")
-    if isinstance(choice, dict):
-        choice = choice.get("name") or choice.get("method")
-    return f"{recipe.step} {choice}" if choice else recipe.step
 
 
 def _probe(location: Location, key: str) -> None:

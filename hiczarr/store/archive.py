@@ -1,6 +1,8 @@
 """A store in a zip file."""
 
 import io
+import os
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -65,7 +67,12 @@ class Archive(Location):
 
 def pack(source: Location, path: Path) -> None:
     """Write every file of a store into a new zip file. Chunks are compressed already."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for key in sorted(file.key for file in source.list()):
-            method = zipfile.ZIP_DEFLATED if key.endswith((".json", ".cool")) else None
-            archive.writestr(key, source.get(key) or b"", method, compresslevel=1)
+    with path.open("wb") as output:
+        with zipfile.ZipFile(output, "w") as archive:
+            for key in sorted(f.key for f in source.list() if not f.key.endswith(".partial")):
+                method = zipfile.ZIP_DEFLATED if key.endswith((".json", ".cool")) else None
+                member = zipfile.ZipInfo(key, time.localtime()[:6])
+                member.external_attr = 0o100644 << 16  # The default is private once unpacked.
+                archive.writestr(member, source.get(key) or b"", method, compresslevel=1)
+        output.flush()
+        os.fsync(output.fileno())

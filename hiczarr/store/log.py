@@ -17,13 +17,20 @@ def record_key(number: int) -> str:
     return f"log/{number:08d}.json"
 
 
+def next_record(files: list[bytes], origin: Origin, entry: Entry) -> bytes:
+    """The file that follows the root and the records so far."""
+    record = Record(number=len(files), previous=_sha256(files[-1]), origin=origin, entry=entry)
+    return _seal(record.model_dump_json().encode())
+
+
 class Log:
     """The records read so far. Writers race for the next number, and one of them gets it."""
 
     def __init__(self, location: Location, root: bytes) -> None:
         self.location = location
         self.records: list[Record] = []
-        self._head = _sha256(root)
+        self.files = [root]
+        """The bytes of the root, then of each record."""
 
     def read(self) -> None:
         """Take in the records that others have added."""
@@ -31,12 +38,10 @@ class Log:
         for number, data in zip(numbers, self.location.each(self._get, numbers), strict=True):
             self._accept(number, data)
 
-    def append(self, entry: Entry, origin: Origin | None = None) -> bool:
+    def append(self, entry: Entry) -> bool:
         """Try to add a record. False means that someone else was first: look again, and retry."""
         number = len(self.records) + 1
-        origin = origin or current_origin()
-        record = Record(number=number, previous=self._head, origin=origin, entry=entry)
-        key, data = record_key(number), _seal(record.model_dump_json().encode())
+        key, data = record_key(number), next_record(self.files, current_origin(), entry)
         # A retried request can report our own first attempt as another writer's record.
         if self.location.create(key, data) or self._get(number) == data:
             self.location.sync([key])
@@ -77,11 +82,11 @@ class Log:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"]))
             raise self.location.damaged(key, f"breaks the schema at {where}") from None
-        if record.number != number or record.previous != self._head:
+        if record.number != number or record.previous != _sha256(self.files[-1]):
             before = record_key(number - 1) if number > 1 else "zarr.json"
             raise self.location.damaged(before, f"is not the file that {key} was written after")
         self.records.append(record)
-        self._head = _sha256(data)
+        self.files.append(data)
 
 
 def _sha256(data: bytes) -> str:

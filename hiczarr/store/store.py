@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,10 +15,10 @@ from hiczarr.errors import InputError, StoreError
 from hiczarr.genome import Genome, format_size
 from hiczarr.schema.store import (
     FORMAT_VERSION,
+    RUN_PATH_PATTERN,
     Citation,
     Drop,
     Entry,
-    Origin,
     Recipe,
     Record,
     Root,
@@ -28,7 +29,7 @@ from hiczarr.store.addresses import locate, split_reference
 from hiczarr.store.draft import Draft
 from hiczarr.store.groups import METADATA, decode_group, encode_group
 from hiczarr.store.location import MAX_JSON_BYTES, Location
-from hiczarr.store.log import Log
+from hiczarr.store.log import Log, record_key
 from hiczarr.store.reader import RunData
 
 _AREAS = {
@@ -62,7 +63,6 @@ class Store:
 
     def __init__(self, location: Location, root: bytes) -> None:
         self.location = location
-        self.root_bytes = root
         self.root = _decode_root(location, root)
         self.tags: dict[str, str] = {}
         self.retired: set[str] = set()
@@ -70,7 +70,7 @@ class Store:
         self._runs: dict[str, Run] = {}
         self._made: dict[str, Record] = {}
         self._applied = 0
-        self._log = Log(location, root)
+        self.log = Log(location, root)
         self.refresh()
 
     @classmethod
@@ -79,7 +79,7 @@ class Store:
         root = location.get(METADATA, MAX_JSON_BYTES)
         if root is not None:
             return cls(location, root)
-        if location.size(f"log/{1:08d}.json") is not None:
+        if location.size(record_key(1)) is not None:
             raise location.damaged(METADATA, "is missing; if this is a copy, it is unfinished")
         raise StoreError(f"There is no store at {location}. `hiczarr ingest` makes one.")
 
@@ -134,16 +134,21 @@ class Store:
 
     @property
     def records(self) -> list[Record]:
-        return self._log.records
+        return self.log.records
 
     def refresh(self) -> None:
         """Catch up with other writers."""
-        self._log.read()
+        self.log.read()
         self._apply()
 
     def runs(self, step: str | None = None) -> list[Run]:
         """The runs that exist, oldest first."""
         return [run for run in self._runs.values() if step in (None, run.step)]
+
+    def latest(self, step: str) -> Run | None:
+        """The result to take when none is named: the newest, preferring one made for itself."""
+        runs = self.runs(step)
+        return ([run for run in runs if not run.aside] or runs or [None])[-1]
 
     def find(self, run_id: str) -> Run | None:
         return self._runs.get(run_id)
@@ -201,15 +206,13 @@ class Store:
         paths = (f"{base}-{attempt}" if attempt > 1 else base for attempt in count(1))
         return Draft(self.location, next(p for p in paths if p not in self.retired), True)
 
-    def commit(
-        self, run: Run, check: Callable[["Store"], None] | None = None, origin: Origin | None = None
-    ) -> Run:
+    def commit(self, run: Run, check: Callable[["Store"], None] | None = None) -> Run:
         """Record a finished run. If someone else has made it meanwhile, theirs is returned."""
 
         def decide() -> Run | None:
             if run.id in self._runs:
                 return None
-            if run.path in self.retired or any(p not in self._made for p in run.recipe.parents):
+            if run.path in self.retired:
                 raise StoreError(
                     f"`hiczarr gc` removed {run.path} from {self.location} while it was being "
                     "written. Run the command again."
@@ -218,21 +221,21 @@ class Store:
                 check(self)
             return run
 
-        self.add_groups([run])
-        self.record(decide, origin)
+        self._add_groups(run)
+        self.record(decide)
         return self._runs[run.id]
 
-    def record(self, decide: Callable[[], Entry | None], origin: Origin | None = None) -> None:
+    def record(self, decide: Callable[[], Entry | None]) -> None:
         """Append what `decide` returns, asking it again whenever another writer gets in first."""
         self.refresh()
         done = False
         while not done and (entry := decide()):
-            done = self._log.append(entry, origin)
+            done = self.log.append(entry)
             self._apply()
 
-    def add_groups(self, runs: Iterable[Run]) -> None:
-        """Make the root and the runs' top folders Zarr groups, if they are not yet."""
-        files = dict.fromkeys(area_keys(runs), encode_group()) | {METADATA: self.root_bytes}
+    def _add_groups(self, run: Run) -> None:
+        """Make the root and the run's top folder Zarr groups, if they are not yet."""
+        files = dict.fromkeys(area_keys([run]), encode_group()) | {METADATA: self.log.files[0]}
         for key, data in files.items():
             if self.location.size(key) is None:
                 self.location.create(key, data)
@@ -255,9 +258,15 @@ class Store:
         self._applied = len(self.records)
 
 
+def run_folder(key: str) -> str | None:
+    """The folder of the run, finished or not, that a file lies in."""
+    folder = "/".join(key.split("/")[:-1][:2])
+    return folder if re.fullmatch(RUN_PATH_PATTERN, folder) else None
+
+
 def area_keys(runs: Iterable[Run]) -> list[str]:
     """The metadata of the empty groups at the top of a store that holds these runs."""
-    areas = {"log", *(run.path.partition("/")[0] for run in runs)}
+    areas = {area for run in runs for area in ("log", run.path.partition("/")[0])}
     return [f"{area}/{METADATA}" for area in sorted(areas)]
 
 

@@ -1,0 +1,95 @@
+"""Copying files between locations, checked at both ends and resumable."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hiczarr.errors import DamageError, InputError
+from hiczarr.schema.store import File, Run
+from hiczarr.store.groups import METADATA, encode_group
+from hiczarr.store.location import MAX_JSON_BYTES, Location
+from hiczarr.store.log import record_key
+from hiczarr.store.reader import RunData, read_checked
+from hiczarr.store.store import area_keys, run_folder
+
+_STREAMS = 8
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a copy is to hold."""
+
+    log: list[bytes]
+    """The root, then each record."""
+    runs: Sequence[Run]
+
+
+def stored_files(location: Location, runs: Sequence[Run]) -> dict[str, File]:
+    """Every file of these runs, by its key in the store."""
+    return {
+        f"{run.path}/{name}": file
+        for run in runs
+        for name, file in (
+            RunData(location, run.path, run.manifest).files | {METADATA: run.manifest}
+        ).items()
+    }
+
+
+def check_destination(destination: Location, contents: Contents) -> None:
+    """Allow only an empty place, or an unfinished or earlier copy of the same history."""
+    if not destination.writable:
+        raise InputError(f"{destination} cannot be written; copy to a folder, s3:// or a .zip.")
+    expected = {record_key(n) if n else METADATA: data for n, data in enumerate(contents.log)}
+    keys = [file.key for file in destination.list()]
+    chain = [key for key in keys if key == METADATA or re.fullmatch(r"log/\d+\.json", key)]
+    found = destination.each(lambda key: destination.get(key, MAX_JSON_BYTES), chain)
+    if any(data != expected.get(key) for key, data in zip(chain, found, strict=True)):
+        raise InputError(f"{destination} holds a store with another history. Name a new place.")
+    if METADATA not in keys:
+        ours = re.compile(r"([a-z]+/zarr\.json|log/.*|.*\.partial)")
+        if stray := next((k for k in keys if not run_folder(k) and not ours.fullmatch(k)), None):
+            raise InputError(f"{destination} is no store, yet holds {stray}. Name a new place.")
+
+
+def copy_files(source: Location, destination: Location, files: dict[str, File]) -> Iterator[int]:
+    """Give the destination each file that it does not hold whole. Yields the bytes sent for each."""
+
+    def send(key: str) -> int:
+        if destination.size(key) is not None:
+            with suppress(DamageError):
+                read_checked(destination, key, files[key])
+                return 0
+        _replace(destination, key, read_checked(source, key, files[key]))
+        return files[key].size
+
+    yield from _concurrently(send, list(files))
+    destination.sync(files)
+
+
+def copy_log(destination: Location, contents: Contents) -> None:
+    """Records follow the data, and the root comes last: half a new copy never opens as a store."""
+    groups = dict.fromkeys(area_keys(contents.runs), encode_group())
+    for key, data in groups.items():
+        _replace(destination, key, data)
+    for number in [*range(1, len(contents.log)), 0]:
+        key, data = record_key(number) if number else METADATA, contents.log[number]
+        destination.create(key, data)
+        if destination.get(key, MAX_JSON_BYTES) != data:
+            raise InputError(f"Someone added to {destination} while it was being copied to.")
+        destination.sync([key, *groups] if number == 1 else [key])
+
+
+def _replace(location: Location, key: str, data: bytes) -> None:
+    if not location.create(key, data) and location.get(key) != data:
+        location.delete([key])
+        location.create(key, data)
+    if location.get(key) != data:
+        raise location.damaged(key, "does not read back as it was written")
+
+
+def _concurrently(function: Callable[[str], int], keys: list[str]) -> Iterator[int]:
+    with ThreadPoolExecutor(_STREAMS) as pool:
+        for start in range(0, len(keys), 1000):
+            yield from pool.map(function, keys[start : start + 1000])
