@@ -1,0 +1,137 @@
+"""What an embedding is told, the table of its methods, and what it records."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hiczarr.genome import parse_size
+from hiczarr.schema.base import Document, Model, Parameters
+from hiczarr.schema.impute import ImputeParameters
+from hiczarr.schema.impute import Method as ImputeMethod
+
+KernelName = Literal["linear", "sigmoid", "rbf", "cosine", "polynomial"]
+Solver = Literal["auto", "exact", "truncated", "landmark"]
+
+IMPORTED = "imported"
+MAX_COMPONENTS = 1000
+EXACT_CELLS = 4096
+"""With more cells to fit than this, `auto` takes the landmark solver."""
+LANDMARKS = 2048
+
+
+@dataclass(frozen=True)
+class Method:
+    module: str
+    """In `steps.embeddings`, with the functions of `protocol.Embedder`."""
+    imputation: ImputeMethod | None = None
+    """The imputation that it implies. None for a method that reads the counts."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Which of the optional parameters it has, with their defaults."""
+
+
+_SOLVED = {"solver": "auto", "landmarks": None}
+_KERNEL = {"kernel": "sigmoid", "gamma": None, "coef0": None, "degree": None}
+
+METHODS = {
+    "pca": Method("pca", "schicluster", {"share": None, **_SOLVED}),
+    "kpca": Method("pca", "schicstackl", {**_KERNEL, **_SOLVED}),
+    "raw-pca": Method("pca", "none", {"share": 0.2, **_SOLVED}),
+    IMPORTED: Method("imported"),
+}
+"""The first is the default."""
+
+_OPTIONS = sorted({name for method in METHODS.values() for name in method.options})
+_KERNEL_CONSTANTS: dict[str, dict[str, Any]] = {
+    "sigmoid": {"gamma": None, "coef0": 1.0},
+    "rbf": {"gamma": None},
+    "polynomial": {"gamma": None, "coef0": 1.0, "degree": 3},
+}
+
+
+class EmbedParameters(Parameters):
+    """An option that is left out takes its method's default. One the method lacks stays None."""
+
+    step: ClassVar[str] = "embed"
+
+    method: str
+    components: int = Field(50, ge=1, le=MAX_COMPONENTS)
+    """At most this many: fewer where the cells span fewer dimensions."""
+    imputation: ImputeParameters | None = None
+    """None asks for the one that the method implies, and a run records it."""
+    resolution: int | None = Field(None, gt=0)
+    """None asks for the imputation's or the store's, and a run records the number."""
+    max_distance: int | None = Field(None, gt=0)
+    share: float | None = Field(None, gt=0, le=1)
+    """The share of each chromosome's components that the first stage keeps. 1 is plain PCA."""
+    kernel: KernelName | None = None
+    gamma: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """None is 1 / features."""
+    coef0: float | None = Field(None, allow_inf_nan=False)
+    degree: int | None = Field(None, ge=1, le=10)
+    solver: Solver | None = None
+    """A run records the one that `auto` chose."""
+    landmarks: int | None = Field(None, ge=8, le=16_384)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    @field_validator("resolution", "max_distance", mode="before")
+    @classmethod
+    def _read_size(cls, size: Any) -> Any:
+        return parse_size(size) if isinstance(size, str) else size
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_defaults(cls, options: Any) -> Any:
+        if not isinstance(options, dict):
+            return options
+        given = {name: value for name, value in options.items() if value is not None}
+        method = str(given.setdefault("method", _implied_method(given)))
+        if method not in METHODS:
+            known = ", ".join(name for name in METHODS if name != IMPORTED)
+            raise ValueError(f"--method {method!r} is not an embedding; choose one of {known}.")
+        given = METHODS[method].options | given
+        return _KERNEL_CONSTANTS.get(str(given.get("kernel")), {}) | given
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        method = METHODS[self.method]
+        for name in _OPTIONS:
+            if getattr(self, name) is not None and name not in method.options:
+                raise ValueError(f"--{name} has no meaning for the method {self.method}.")
+        for name in _KERNEL_CONSTANTS["polynomial"]:
+            constants = _KERNEL_CONSTANTS.get(str(self.kernel), {})
+            if getattr(self, name) is not None and name not in constants:
+                raise ValueError(f"--{name} has no meaning for the {self.kernel} kernel.")
+        if self.imputation and method.imputation is None:
+            raise ValueError(f"The method {self.method} uses no --imputation; pca and kpca do.")
+        if self.imputation and self.method == "raw-pca" and self.imputation.method != "none":
+            raise ValueError("raw-pca embeds the counts as they are; pca embeds an --imputation.")
+        if self.landmarks and self.solver not in ("auto", "landmark"):
+            raise ValueError(f"--landmarks has no meaning for the {self.solver} solver.")
+        return self
+
+
+def _implied_method(given: dict[str, Any]) -> str:
+    """The first method that has all of the options given."""
+    for name, method in METHODS.items():
+        has_options = all(option in method.options for option in _OPTIONS if option in given)
+        if has_options and (method.imputation or "imputation" not in given):
+            return name
+    return next(iter(METHODS))
+
+
+class ProjectedChromosome(Model):
+    name: str
+    features: int = Field(gt=0)
+    form: Literal["weights", "cells"]
+    """What the run keeps: weights on the features, or the features of the basis cells."""
+
+
+class ProjectionLayout(Document):
+    """How a `pca`, `kpca` or `raw-pca` run places a cell."""
+
+    step: ClassVar[str] = "embed"
+    key: ClassVar[str] = "projection"
+
+    chromosomes: list[ProjectedChromosome] = Field(min_length=1)
+    """The arrays of each are in the group `chromosomes/<its position here>`."""

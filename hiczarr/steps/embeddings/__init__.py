@@ -1,0 +1,1 @@
+"""The methods of `embed`, and what they share."""

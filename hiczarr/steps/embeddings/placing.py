@@ -1,0 +1,62 @@
+"""Scores for cells that an embedding has not seen: those of a fold, and another store's."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hiczarr.errors import InputError
+from hiczarr.steps.cells import Cells
+from hiczarr.steps.embeddings.planning import pose, require_cells
+from hiczarr.steps.embeddings.protocol import embedder
+from hiczarr.steps.embeddings.result import Embedding
+from hiczarr.steps.job import Job
+
+
+def refit(job: Job, embedding: Embedding, held_out: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each set of rows, every cell's scores under a fit that never saw those rows.
+
+    Fitted cells' scores are corrected to look like those of new cells. With no rows held out, or
+    for an embedding that cannot be refitted, the space is the stored one, as that of `place` is.
+    The embedding must be up to date, as `ensure_embedding` and `named_embedding` leave it.
+    """
+    cells, stored = Cells.of(job.store), embedding.data
+    whole = stored.load("corrected") if stored.has("corrected") else embedding.scores
+    results = [_padded(whole, len(cells), whole.shape[1])] * len(held_out)
+    fitted = np.flatnonzero(embedding.fitted)
+    trainings = {i: np.setdiff1d(fitted, rows) for i, rows in enumerate(held_out)}
+    trainings = {i: rows for i, rows in trainings.items() if len(rows) < len(fitted)}
+    if trainings and embedding.can_refit:
+        require_cells(min(map(len, trainings.values())), "is left when a fold is held out")
+        job.executor.limit_blas()
+        problem = pose(job, embedding.parameters, cells)
+        method = embedder(embedding.parameters.method)
+        refits = method.refit(job, problem, list(trainings.values()), stored)
+        for i, scores in zip(trainings, refits, strict=True):
+            results[i] = _padded(scores, len(cells), whole.shape[1])
+    return results
+
+
+def place(job: Job, reference: Embedding, chromosomes: Mapping[str, str]) -> np.ndarray:
+    """The job's cells in another store's embedding, of which only that one run is read.
+
+    `chromosomes` gives this store's name for each of the reference's that its genome has. The
+    cells are imputed as the reference's were, unless they have been already.
+    """
+    parameters = reference.parameters
+    if not reference.can_place:
+        raise InputError(
+            f"The {parameters.method} embedding, run {reference.run.id}, cannot place new cells. "
+            "Build the reference's model on another embedding, such as pca or kpca."
+        )
+    job.executor.limit_blas()
+    problem = pose(job, parameters, Cells.of(job.store).required())
+    scores = embedder(parameters.method).place(job, problem, reference.data, chromosomes)
+    return scores.astype(np.float32)
+
+
+def _padded(scores: np.ndarray, cells: int, components: int) -> np.ndarray:
+    """A small fold spans fewer dimensions, and an imported embedding lacks cells added since."""
+    padded = np.zeros((cells, components), np.float32)
+    padded[: len(scores), : scores.shape[1]] = scores[:, :components]
+    padded[len(scores) :] = np.nan
+    return padded
