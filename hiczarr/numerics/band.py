@@ -34,6 +34,11 @@ class Band:
         """Bytes in a cell's row of packed bits, which zeros pad to whole 64-bit words."""
         return -(-self.features // 64) * 8
 
+    @property
+    def diagonal(self) -> np.ndarray:
+        """Where each row's first pixel, the one on the diagonal, stands among the pixels."""
+        return self._rows(below=0)[1][:-1]
+
     def pixel_bins(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's row and column."""
         return self._entries(below=0)
@@ -42,16 +47,14 @@ class Band:
         """Each feature's row and column."""
         return self._entries(below=0 if self.symmetric else self.reach)
 
-    def pixel_index(self, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-        """Where entries of the band, of either triangle, stand among the pixels."""
-        _, starts = self._rows(below=0)
-        return starts[np.minimum(row, column)] + np.abs(column - row)
-
     def pack(self, bits: np.ndarray) -> np.ndarray:
         """Rows of `features` booleans as rows of `width` bytes."""
         packed = np.zeros((len(bits), self.width), np.uint8)
         packed[:, : -(-self.features // 8)] = np.packbits(bits, axis=1)
         return packed
+
+    def unpack(self, packed: np.ndarray) -> np.ndarray:
+        return np.unpackbits(packed, axis=-1, count=self.features).view(bool)
 
     def matrix(self, features: np.ndarray) -> np.ndarray:
         """One cell's features as a square matrix, zero outside the band."""

@@ -104,7 +104,7 @@ class ImputedChromosome(Model):
     group: str = Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")
     """The Zarr group inside the run: the name itself, if that is safe as a key."""
     bins: int = Field(gt=0)
-    band: int = Field(ge=0)
+    reach: int = Field(ge=0)
     """The last diagonal that is kept. `bins - 1` keeps the whole matrix."""
 
 
@@ -114,9 +114,14 @@ class ImputedLayout(Document):
     step: ClassVar[str] = "impute"
     key: ClassVar[str] = "layout"
 
-    cells: int = Field(ge=0)
-    block: int = Field(gt=0)
+    cells: int = Field(gt=0)
+    block: int = Field(gt=0, le=4096)
     """Cells in a chunk."""
     symmetric: bool
     """Whether the bits cover the upper triangle only."""
     chromosomes: list[ImputedChromosome]
+
+    @property
+    def blocks(self) -> list[slice]:
+        firsts = range(0, self.cells, self.block)
+        return [slice(first, min(first + self.block, self.cells)) for first in firsts]

@@ -1,0 +1,128 @@
+"""Sixteen float32 numbers as one value inside a kernel.
+
+LLVM keeps such a value in whatever vector registers the processor has. Its own vectoriser cannot
+hold a tile of sums in registers across a loop, and reorders sums by the machine's register
+width; with lanes, a kernel is both fast and rounded alike everywhere.
+
+`load` and `store` count from the start of a contiguous array and check no bounds.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_lanes = _Lanes()
+
+
+def whole_lanes(count: int) -> int:
+    """`count`, rounded up to a multiple of the lanes."""
+    return -(-count // LANES) * LANES
+
+
+def _is_floats(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_context: Any, array: Any, _start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return (_lanes(array, types.intp), generate) if _is_floats(array) else None
+
+
+@intrinsic
+def store(_context: Any, array: Any, _start: Any, _value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        return context.get_dummy_value()
+
+    return (types.none(array, types.intp, _lanes), generate) if _is_floats(array) else None
+
+
+@intrinsic
+def spread(_context: Any, _number: Any) -> Any:
+    """One number in every lane."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _lanes(types.float32), generate
+
+
+@intrinsic
+def plus(_context: Any, _left: Any, _right: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fadd(*arguments)
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
+def times(_context: Any, _left: Any, _right: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fmul(*arguments)
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
+def add_product(_context: Any, _total: Any, _left: Any, _right: Any) -> Any:
+    """`total + left * right`, in one instruction."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        total, left, right = arguments
+        return builder.call(fused, [left, right, total])
+
+    return _lanes(_lanes, _lanes, _lanes), generate
+
+
+@intrinsic
+def lane_sum(_context: Any, _value: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        value, half = arguments[0], LANES // 2
+        while half:
+            order = ir.VectorType(ir.IntType(32), LANES)([i ^ half for i in range(LANES)])
+            value, half = (
+                builder.fadd(value, builder.shuffle_vector(value, value, order)),
+                half // 2,
+            )
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return types.float32(_lanes), generate
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """A float32 array that starts on a cache line, so that no lanes straddle two."""
+    size = math.prod(shape)
+    spare = np.zeros(size + LANES, np.float32)
+    skip = -(spare.ctypes.data // spare.itemsize) % LANES
+    return spare[skip : skip + size].reshape(shape)

@@ -1,0 +1,1 @@
+"""Building imputed runs, and reading them and the raw counts back."""

@@ -1,0 +1,145 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hiczarr.numerics import imputation, sparse_walk
+from hiczarr.numerics.bandnorm import band_means
+from hiczarr.numerics.counts import CisCounts
+from hiczarr.numerics.imputation import band_of, impute_counts, set_bits
+from hiczarr.numerics.triangles import unfold
+from hiczarr.numerics.walk_methods import walk
+from hiczarr.schema.impute import ImputeParameters
+from tests.numerics.imputation_oracles import WALKS, bandnorm, random_counts
+
+CLOSED = ["schicluster", "schicstackl"]
+
+
+def settled(method, **options):
+    return ImputeParameters.given(method=method, **options).settled(1)
+
+
+def computed(cells, parameters, dense, device="cpu"):
+    """The features before they are narrowed for storage."""
+    band = band_of(cells.shape[1], parameters)
+    parts = walk(CisCounts.of_dense(cells), band, parameters, dense, device)
+    return np.concatenate([p if scale is None else unfold(p, scale, band) for p, scale in parts])
+
+
+def expected(cells, parameters):
+    constants = parameters.model_dump(include={"pad", "sigma", "restart", "tolerance"})
+    constants = {name: value for name, value in constants.items() if value is not None}
+    row, column = band_of(cells.shape[1], parameters).feature_bins()
+    return np.array([WALKS[parameters.method](cell, **constants)[row, column] for cell in cells])
+
+
+def one_contact(bins, row, column):
+    matrix = np.zeros((bins, bins), np.int64)
+    matrix[row, column] = matrix[column, row] = 1
+    return matrix
+
+
+def varied(bins):
+    """Empty, with one contact in each kind of place, and from shallow to very deep."""
+    places = [(0, 0), (0, bins - 1), (bins // 2, bins // 2), (bins // 3, bins // 2)]
+    single = [one_contact(bins, *place) for place in places]
+    drawn = [random_counts(bins, depth, seed=depth) for depth in (20, 300, 3000, 1_000_000)]
+    return np.array([np.zeros((bins, bins), np.int64), *single, *drawn])
+
+
+@pytest.mark.parametrize("bins", [49, 128, 250])
+@pytest.mark.parametrize("method", WALKS)
+def test_walks_match_a_plain_iteration(method, bins):
+    cells, parameters = varied(bins), settled(method)
+    exact, values = expected(cells, parameters), computed(cells, parameters, method in CLOSED)
+    assert np.abs(values - exact).max() < 1e-5
+
+    imputed = impute_counts(CisCounts.of_dense(cells), parameters)
+    above = exact > np.percentile(exact, parameters.percentile, axis=1, keepdims=True)
+    assert (imputed.band.unpack(imputed.bits) == above).mean(axis=1).min() >= 0.999
+    assert (np.abs(imputed.values() - values) <= np.maximum(1e-3 * values, 1e-8)).all()
+
+
+@pytest.mark.parametrize("method", CLOSED)
+def test_long_chromosomes_are_solved_sparsely_to_the_same_answer(method, monkeypatch):
+    cells, parameters = varied(200), settled(method, max_distance=70)
+    dense = impute_counts(CisCounts.of_dense(cells), parameters)
+    monkeypatch.setattr(imputation, "DENSE_BINS", 100)
+    sparse = impute_counts(CisCounts.of_dense(cells), parameters)
+    assert (
+        np.abs(computed(cells, parameters, dense=False) - expected(cells, parameters)).max() < 1e-5
+    )
+    assert (np.unpackbits(dense.bits ^ sparse.bits, axis=1).mean(axis=1) < 0.001).all()
+    np.testing.assert_allclose(sparse.values(), dense.values(), rtol=2e-3, atol=1e-8)
+
+
+@pytest.mark.parametrize("method", WALKS)
+def test_a_matrix_smoothed_in_several_strips(method):
+    cells, parameters = random_counts(800, 2000)[None], settled(method, max_distance=100)
+    cells = cells + one_contact(800, 3, 799)
+    assert (
+        np.abs(computed(cells, parameters, dense=False) - expected(cells, parameters)).max() < 1e-5
+    )
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    method=st.sampled_from(list(WALKS)),
+    bins=st.integers(1, 70),
+    contacts=st.integers(0, 500),
+    pad=st.integers(0, 10),
+    restart=st.floats(0.3, 0.99),
+    distance=st.none() | st.integers(1, 80),
+    dense=st.booleans(),
+)
+def test_any_size_band_and_constants(method, bins, contacts, pad, restart, distance, dense):
+    pad = None if method == "schicstackl" else pad
+    parameters = settled(method, pad=pad, restart=restart, max_distance=distance)
+    cells = np.array([random_counts(bins, contacts, seed) for seed in range(2)])
+    values = computed(cells, parameters, dense and method in CLOSED)
+    assert np.abs(values - expected(cells, parameters)).max() < 1e-5
+
+
+@pytest.mark.parametrize("guess", [1, 30])
+def test_gaussian_stops_at_the_same_step_whatever_was_estimated(guess, monkeypatch):
+    cells, parameters = random_counts(150, 900)[None], settled("gaussian", sigma=2, pad=2)
+    estimated = computed(cells, parameters, dense=False)
+    monkeypatch.setattr(sparse_walk._Walk, "likely_steps", lambda *_: guess)
+    assert np.array_equal(computed(cells, parameters, dense=False), estimated)
+    assert np.abs(estimated - expected(cells, parameters)).max() < 1e-5
+
+
+@pytest.mark.parametrize("method", CLOSED)
+def test_jax_gives_the_answer_of_the_kernels(method):
+    cells, parameters = varied(60), settled(method)
+    assert (
+        np.abs(computed(cells, parameters, True, "jax") - expected(cells, parameters)).max() < 1e-5
+    )
+
+
+@pytest.mark.parametrize("method", [*WALKS, "bandnorm", "none"])
+def test_a_cell_does_not_depend_on_its_block_or_on_counts_of_zero(method):
+    cells, parameters = varied(90), settled(method)
+    padded = CisCounts.of_dense(cells + 1)
+    together = impute_counts(replace(padded, count=padded.count - 1), parameters)
+    for row in (0, 3, 6, 8):
+        alone = impute_counts(CisCounts.of_dense(cells)[row : row + 1], parameters)
+        assert np.array_equal(alone.bits[0], together.bits[row])
+        assert np.array_equal(alone.values()[0], together.values()[row])
+
+
+@pytest.mark.parametrize("distance", [None, 7])
+def test_bandnorm_and_none(distance):
+    cells = varied(40)
+    plain = impute_counts(CisCounts.of_dense(cells), settled("none", max_distance=distance))
+    row, column = plain.band.feature_bins()
+    assert np.array_equal(plain.values(), cells[:, row, column])
+    starts, features = set_bits(plain.bits)
+    assert np.array_equal(features, np.nonzero(cells[:, row, column])[1])
+    assert np.array_equal(np.diff(starts), np.count_nonzero(cells[:, row, column], axis=1))
+
+    shares = impute_counts(CisCounts.of_dense(cells), settled("bandnorm", max_distance=distance))
+    scaled = shares.values() * band_means(shares.totals)[column - row]
+    np.testing.assert_allclose(scaled, bandnorm(cells)[:, row, column], rtol=1e-5)
