@@ -15,6 +15,8 @@ from hypothesis import HealthCheck, settings
 
 from hiczarr.cli.main import run
 
+pytest_plugins = ["tests.servers"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

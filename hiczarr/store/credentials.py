@@ -2,10 +2,11 @@
 
 import re
 
-_URL = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]*://)(?:[^/\s]*@|[^/\s@]*:[^\s@]*@(?=[^/\s]*/))?")
+# A login ends at the host's last @. A secret may hold slashes, which a host's port does not.
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*@|[^/\s@:]*:(?!\d+/)[^\s@]*@)")
 _QUERY = re.compile(r"(?<=://)([^\s?#]*)[?#][^\s@]*")
 
 
 def redact(text: str) -> str:
     """Remove the login and the query from every URL in the text."""
-    return _QUERY.sub(r"\1", _URL.sub(r"\g<scheme>", text))
+    return _QUERY.sub(r"\1", _LOGIN.sub("", text))
