@@ -1,5 +1,6 @@
 """Each cell's answer: calibrated probabilities, and the reason if it gets no type."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -8,6 +9,7 @@ import numpy as np
 from hiczarr.classifiers.scores import Scores
 from hiczarr.classifiers.weights import softmax
 from hiczarr.schema.classify import Calibration
+from hiczarr.schema.evaluation import Tally
 
 MAX_LACKING = 0.25
 """The share of the model's chromosomes, by length, that a cell may have no contact on."""
@@ -51,6 +53,11 @@ class Answers:
         """How many cells got no type, by reason."""
         counts = np.bincount(self.reasons, minlength=len(Reason))
         return {reason.text: int(counts[reason]) for reason in Reason if reason and counts[reason]}
+
+    def tally(self, classes: Sequence[str]) -> Tally:
+        counts = np.bincount(self.best[self.reasons == Reason.NONE], minlength=len(classes))
+        types = dict(zip(classes, counts.tolist(), strict=True))
+        return Tally(cells=len(self.reasons), types=types, unknown=self.unknown)
 
     def __getitem__(self, rows: np.ndarray) -> "Answers":
         return Answers(self.probabilities[rows], self.reasons[rows])

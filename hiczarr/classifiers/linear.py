@@ -1,11 +1,9 @@
 """The stack's two base classifiers, each tuned on its own training cells."""
 
-import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
 from hiczarr.classifiers.estimator import ArrayClassifier, HeldOut
@@ -66,12 +64,11 @@ def logistic_models(cells: LabelledCells, folds: Folds, seed: int) -> list[Layer
 
 def _logistic_solver() -> LogisticRegression:
     # Neighbouring strengths and folds have nearly the same solution.
-    return LogisticRegression(warm_start=True, max_iter=200)
+    return LogisticRegression(warm_start=True, max_iter=5000)
 
 
 def _fit_logistic(solver: LogisticRegression, cells: LabelledCells) -> Layer:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        solver.fit(cells.features, cells.labels, cells.weights)
+    solver.fit(cells.features, cells.labels, cells.weights)
     kernel, bias = solver.coef_.T.copy(), solver.intercept_.copy()
     if len(bias) == 1:  # scikit-learn keeps one log odds for two classes.
         kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]

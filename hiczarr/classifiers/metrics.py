@@ -9,6 +9,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import eye_array
 from scipy.special import entr, gammaln
 
 from hiczarr.schema.evaluation import Estimate, Metrics, Reliability, Roc
@@ -97,19 +98,18 @@ def reliability(probability: np.ndarray, correct: np.ndarray) -> Reliability:
 def _bootstrap(table: np.ndarray, confidence: float, seed: int) -> Metrics:
     """Redraw each label's cells apart, so that no resample loses a rare class."""
     rng = np.random.default_rng(seed)
-    sizes = table.sum(axis=1)
-    shares = table / np.maximum(sizes, 1)[:, None]
+    filled = [row[row > 0] for row in table if row.any()]
     # Chance information depends on the margins alone, which resamples barely move.
     chance = _chance_information(table)
-    step = int(np.clip(_TABLE_ENTRIES_AT_ONCE // table.size, 1, _RESAMPLES))
-    draws = [
-        _from_tables(rng.multinomial(sizes, shares, size=(step, len(sizes))), chance)
-        for _ in range(-(-_RESAMPLES // step))
-    ]
+    step = int(np.clip(_TABLE_ENTRIES_AT_ONCE // np.count_nonzero(table), 1, _RESAMPLES))
+    draws = []
+    for _ in range(-(-_RESAMPLES // step)):
+        entries = np.hstack([rng.multinomial(row.sum(), row / row.sum(), step) for row in filled])
+        draws.append(_from_entries(table, entries, chance))
     return Metrics(
         **{
             name: _estimate(value[0], np.concatenate([draw[name] for draw in draws]), confidence)
-            for name, value in _from_tables(table[None], chance).items()
+            for name, value in _from_entries(table, table[table > 0][None], chance).items()
         }
     )
 
@@ -119,19 +119,24 @@ def _estimate(value: float, draws: np.ndarray, confidence: float) -> Estimate:
     return Estimate(value=value, low=min(low, value), high=min(1.0, max(high, value)))
 
 
-def _from_tables(tables: np.ndarray, chance: float) -> dict[str, np.ndarray]:
-    """Each metric of a stack of tables whose diagonals hold the right answers."""
-    tables = tables.astype(np.float64)
-    total = tables[0].sum()
-    hits, labelled, answered = np.diagonal(tables, 0, 1, 2), tables.sum(2), tables.sum(1)
+def _from_entries(table: np.ndarray, entries: np.ndarray, chance: float) -> dict[str, np.ndarray]:
+    """Each metric of the table, with each row of `entries` in place of its non-zero counts.
+
+    The diagonal holds the right answers.
+    """
+    rows, columns = np.nonzero(table)
+    entries, total = entries.astype(np.float64), float(table.sum())
+    by_row, by_column = (eye_array(n, format="csr") for n in table.shape)
+    labelled, answered = entries @ by_row[rows], entries @ by_column[columns]
+    hits = (entries * (rows == columns)) @ by_row[rows]
     matched = answered[:, : hits.shape[1]]
     spread = (total**2 - (labelled**2).sum(1)) * (total**2 - (answered**2).sum(1))
 
-    both, first, second = (_pairs(x) for x in (tables, labelled, answered))
+    both, first, second = (_pairs(x) for x in (entries, labelled, answered))
     expected_pairs = first * second / max(1, total * (total - 1) / 2)
 
     mean_entropy = (entr(labelled / total).sum(1) + entr(answered / total).sum(1)) / 2
-    information = np.maximum(2 * mean_entropy - entr(tables / total).sum((1, 2)), 0)
+    information = np.maximum(2 * mean_entropy - entr(entries / total).sum(1), 0)
     return {
         "accuracy": hits.sum(1) / total,
         "balanced_accuracy": _ratio(hits, labelled).sum(1) / (labelled > 0).sum(1),
@@ -145,7 +150,7 @@ def _from_tables(tables: np.ndarray, chance: float) -> dict[str, np.ndarray]:
 
 
 def _pairs(counts: np.ndarray) -> np.ndarray:
-    return (counts * (counts - 1) / 2).reshape(len(counts), -1).sum(1)
+    return (counts * (counts - 1) / 2).sum(1)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, undefined: float = 0) -> np.ndarray:

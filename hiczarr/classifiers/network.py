@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from hiczarr.classifiers.weights import Layer, NetworkWeights
+from hiczarr.numerics.device import jax_device
 
 # Keras takes its backend from the environment on import, and would otherwise want TensorFlow.
 os.environ["KERAS_BACKEND"] = "jax"
@@ -41,7 +42,7 @@ def train(
     *,
     batch_size: int,
     seed: int,
-    device: jax.Device,
+    device: str,
 ) -> Iterator[NetworkWeights]:
     """Yield the network after each epoch, without end."""
     with _BUILDING:
@@ -53,7 +54,8 @@ def train(
         for array in (rng.normal(0, inputs**-0.5, (inputs, outputs)), np.zeros(outputs))
     ]
     seeds = [rng.integers(2**32, size=2, dtype=np.uint32) for _ in design.widths[2:]]
-    state = jax.device_put((start, seeds if design.dropout else [], optimiser_state), device)
+    state = start, seeds if design.dropout else [], optimiser_state
+    state = jax.device_put(state, jax_device(device))
     columns = [array.astype(np.float32) for array in (features, targets, weights)]
     batches = -(-len(features) // batch_size)
     while True:

@@ -84,8 +84,6 @@ class ScannClassifier(ArrayClassifier):
         return NetworkWeights((first.after(scale), *rest)), held_out
 
     def _train(self, cells: LabelledCells, seed: int) -> Iterator[NetworkWeights]:
-        import jax
-
         from hiczarr.classifiers.network import Design, train
 
         targets = cells.one_hot
@@ -97,7 +95,7 @@ class ScannClassifier(ArrayClassifier):
             cells.weights,
             batch_size=self.batch_size,
             seed=seed,
-            device=jax.devices(self.device)[0],
+            device=self.device,
         )
 
 

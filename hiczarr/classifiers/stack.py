@@ -16,7 +16,7 @@ class StackClassifier(ArrayClassifier):
     are combined.
 
     Args:
-        folds: Inner folds.
+        inner_folds: How many folds give the out-of-fold outputs.
         vote: Pass class numbers upward and combine folds by their mode, as the paper does. The
             result then depends on how classes are numbered. By default scores go upward.
         smoothing: The naive Bayes' variance smoothing.
@@ -26,13 +26,13 @@ class StackClassifier(ArrayClassifier):
 
     def __init__(
         self,
-        folds: int = 10,
+        inner_folds: int = 10,
         vote: bool = False,
         smoothing: float = 0.1,
         balance: float = 0.5,
         random_state: int | None = 0,
     ) -> None:
-        self.folds = folds
+        self.inner_folds = inner_folds
         self.vote = vote
         self.smoothing = smoothing
         self.balance = balance
@@ -42,7 +42,7 @@ class StackClassifier(ArrayClassifier):
         self, features: np.ndarray, labels: np.ndarray, scale: Layer, seed: int
     ) -> tuple[Weights, HeldOut]:
         cells = LabelledCells(features, labels, self.balance)
-        folds = inner_folds(labels, self.folds, seed)
+        folds = inner_folds(labels, self.inner_folds, seed)
         ridges, logistics = ridge_models(cells, folds), logistic_models(cells, folds, seed)
         rows = np.concatenate([test for _, test in folds])
         outputs = np.vstack(

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hiczarr.genome import Genome
 from hiczarr.schema.base import Document, Model, Parameters
 
 UNKNOWN = "unknown"
@@ -54,6 +55,10 @@ class ClassifyParameters(Parameters):
     model: Annotated[Settings, Field(discriminator="name")]
     folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
     folds_from: str | None = None
+    resolution: int | None = Field(None, gt=0)
+    max_distance: int | None = Field(None, gt=0)
+    components: int | None = Field(None, ge=1)
+    """With the two above, filled in from the model's features before the run is named."""
     embed_together: bool = False
     """The papers' protocol: held-out cells take part in the embedding."""
     training_cells: int | None = Field(None, ge=4)
@@ -105,13 +110,6 @@ class Calibration(Model):
     min_probability: Share
 
 
-class ModelChromosome(Model):
-    name: str
-    length: int = Field(gt=0)
-    expected: bool
-    """Whether features come from it and most training cells have contacts on it."""
-
-
 class ModelCard(Document):
     """With the run's weights and its `projection` input, all that `predict` needs."""
 
@@ -120,8 +118,9 @@ class ModelCard(Document):
 
     classes: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
     training_cells: int
-    genome: str
-    chromosomes: list[ModelChromosome]
+    genome: Genome
+    chromosomes: list[str]
+    """Those that features come from and most training cells have contacts on."""
     resolution: int = Field(gt=0)
     calibration: Calibration
 
@@ -129,7 +128,7 @@ class ModelCard(Document):
 class PredictParameters(Parameters):
     step: ClassVar[str] = "predict"
 
-    model: str
+    reference: str
     """The id of the reference's model run, which is a hash of all that went into it."""
     min_probability: Share
 

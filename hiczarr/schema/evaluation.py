@@ -58,7 +58,7 @@ class ClassResult(Model):
 
 
 class Reliability(Model):
-    """Stated against observed accuracy, in those of ten equal bins of probability that hold cells."""
+    """Stated against observed accuracy, in ten equal bins of probability, less empty ones."""
 
     probability: list[float]
     accuracy: list[float]
@@ -86,6 +86,18 @@ class FoldResult(Model):
     """Classes that it holds and its training cells lack."""
 
 
+class Tally(Document):
+    """The answers given to some cells, counted."""
+
+    step: ClassVar[str] = "predict"
+    key: ClassVar[str] = "tally"
+
+    cells: int
+    types: dict[str, int]
+    unknown: dict[str, int]
+    """By reason."""
+
+
 class Evaluation(Document):
     """Out-of-fold results. Metrics judge the `best` type, whether or not the cell is `unknown`."""
 
@@ -108,6 +120,8 @@ class Evaluation(Document):
     """Scored cells that were answered `unknown`, by reason."""
     accuracy_when_typed: float | None
     """Accuracy on the cells that were not."""
+    unscored: Tally
+    """The final model's answers for the cells of no fold: unlabelled, failed or empty."""
     curves: LearningCurves | None = None
     """Those of the final model, if it is a network."""
     notes: list[str]

@@ -5,9 +5,12 @@ A model gives raw scores. Folds, calibration, `unknown` and evaluation are the s
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
+
+from hiczarr.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,6 +37,11 @@ class Upstream:
     resolution: int | None = None
     max_distance: int | None = None
 
+    def refuse(self, whom: str, *options: str) -> None:
+        for option in options:
+            if getattr(self, option) is not None:
+                raise InputError(f"--{option.replace('_', '-')} has no meaning for {whom}.")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -43,6 +51,11 @@ class Source:
     """Runs by role, beyond the cells. Those under "projection" are copied with the model."""
     resolution: int
     max_distance: int | None = None
+    components: int | None = None
+    missing: Sequence[int] = ()
+    """The rows of cells that it has no features for."""
+    notes: Sequence[str] = ()
+    """What a reader of the evaluation should know about them."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,15 @@ class StoredModel:
     parameters: ClassifyParameters
     card: ModelCard
     weights: Mapping[str, np.ndarray]
+
+    @contextmanager
+    def reading_weights(self) -> Iterator[None]:
+        """Checksums pass on arrays that were wrong when written, so a misfit is reported too."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError) as error:
+            problem = f"holds arrays that do not make a model ({error})"
+            raise self.store.location.damaged(f"{self.run.path}/weights", problem) from None
 
 
 @dataclass(frozen=True)

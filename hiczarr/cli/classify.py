@@ -1,0 +1,198 @@
+"""`hiczarr classify`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from hiczarr.cli import options
+
+if TYPE_CHECKING:
+    from hiczarr.schema.evaluation import Estimate, Evaluation
+    from hiczarr.steps.models.results import Classification
+
+_CONFUSION_CLASSES = 8
+
+
+def _option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
+
+
+def classify(
+    store: options.Store,
+    label: Annotated[str, _option("COLUMN", "The column of the cell table that holds the types.")],
+    model: Annotated[
+        str | None,
+        _option("NAME", "multiview (the default), stack or scann; also ridge or logistic."),
+    ] = None,
+    folds: Annotated[int | None, _option("N", "Stratified folds. By default, 5.")] = None,
+    folds_from: Annotated[
+        str | None, _option("COLUMN", "Hold out each value of this column in turn.")
+    ] = None,
+    out: options.Out = None,
+    embedding: options.Embedding = None,
+    imputation: options.Imputation = None,
+    kernel: Annotated[str | None, _option("NAME", "Embed by kernel PCA with this kernel.")] = None,
+    components: Annotated[
+        int | None, _option("N", "Components to classify. By default 40 (stack) or 50 (scann).")
+    ] = None,
+    resolution: options.Resolution = None,
+    max_distance: options.MaxDistance = None,
+    embed_together: Annotated[
+        bool, Option("--embed-together", help="Embed held-out cells too, as the papers do.")
+    ] = False,
+    training_cells: Annotated[
+        int | None, _option("N", "Train on at most this many labelled cells.")
+    ] = None,
+    min_probability: Annotated[
+        float | None, _option("P", "A less likely type is `unknown`. By default, 0.6.")
+    ] = None,
+    outlier_rate: Annotated[
+        float | None,
+        _option("SHARE", "Of known cells, to call unlike every known type. By default, 0.035."),
+    ] = None,
+    confidence: Annotated[
+        float | None, _option("LEVEL", "Of the intervals. By default, 0.99.")
+    ] = None,
+    balance: Annotated[
+        float | None, _option("X", "From 0, cells weigh the same, to 1, types do. By default, 0.5.")
+    ] = None,
+    vote: Annotated[
+        bool, Option("--vote", help="stack: pass class numbers upward, as the paper does.")
+    ] = False,
+    inner_folds: Annotated[int | None, _option("N", "stack: inner folds. By default, 10.")] = None,
+    smoothing: Annotated[
+        float | None, _option("X", "stack: variance smoothing. By default, 0.1.")
+    ] = None,
+    layers: Annotated[int | None, _option("N", "scann: hidden layers. By default, 2.")] = None,
+    width: Annotated[int | None, _option("N", "scann: units in each. By default, 128.")] = None,
+    dropout: Annotated[float | None, _option("X", "scann: dropout. By default, 0.5.")] = None,
+    epochs: Annotated[int | None, _option("N", "scann: the most epochs. By default, 200.")] = None,
+    patience: Annotated[
+        int | None, _option("N", "scann: epochs to wait for a lower loss. By default, 20.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, _option("X", "scann: Adam's step. By default, 0.001.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, _option("N", "scann: cells in an update. By default, 64.")
+    ] = None,
+    seed: options.Seed = 0,
+    dask_scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+    device: options.Device = "cpu",
+    json: options.Json = False,
+) -> None:
+    """Learn cell types, score them, and label the rest.
+
+    Cross-validates a model on the labelled cells, then fits it on them all and stores it for
+    `predict`. In the --out table, a labelled cell has its out-of-fold answer.
+
+    Example:
+
+        hiczarr classify study.zarr --label cell_type --folds-from donor --out labels.tsv
+    """
+    from hiczarr.cli.output import say_json
+    from hiczarr.steps import classify as step
+
+    result = step.classify(
+        store,
+        label=label,
+        model=model,
+        folds=folds,
+        folds_from=folds_from,
+        out=out,
+        embedding=embedding,
+        imputation=imputation,
+        kernel=kernel,
+        components=components,
+        resolution=resolution,
+        max_distance=max_distance,
+        embed_together=embed_together,
+        training_cells=training_cells,
+        min_probability=min_probability,
+        outlier_rate=outlier_rate,
+        confidence=confidence,
+        balance=balance,
+        vote=vote or None,
+        inner_folds=inner_folds,
+        smoothing=smoothing,
+        layers=layers,
+        width=width,
+        dropout=dropout,
+        epochs=epochs,
+        patience=patience,
+        learning_rate=learning_rate,
+        batch_size=batch_size,
+        seed=seed,
+        dask_scheduler=dask_scheduler,
+        memory=memory,
+        device=device,
+    )
+    if json:
+        bulky = {"classes": {"__all__": {"roc"}}, "curves": True, "notes": True}
+        say_json(
+            {"run": result.run.id, "parameters": result.parameters}
+            | result.evaluation.model_dump(exclude=bulky)  # type: ignore[arg-type]
+            | {"min_depth": result.card.calibration.min_depth, "warnings": result.warnings}
+        )
+    else:
+        say_classification(result)
+
+
+def say_classification(result: "Classification") -> None:
+    from hiczarr.cli.output import say, say_table
+    from hiczarr.cli.predict import say_tally
+    from hiczarr.schema.evaluation import METRIC_TITLES
+
+    parameters, evaluation = result.parameters, result.evaluation
+    source = f" by {parameters.folds_from!r}" if parameters.folds_from else ""
+    say(
+        f"Model {result.run.id} ({parameters.model.name}): {len(evaluation.classes)} types of "
+        f"{parameters.label!r} in {evaluation.cells:,} cells, {len(evaluation.folds)} folds{source}.\n"
+    )
+    interval = f"{100 * evaluation.confidence:g}% interval"
+    baselines = evaluation.depth_baseline, evaluation.majority_baseline
+    say_table(
+        ("out of fold", "score", interval, "depth only", "majority"),
+        [
+            (METRIC_TITLES[name], own.value, _interval(own))
+            + tuple(getattr(getattr(other, name), "value", None) for other in baselines)
+            for name, own in evaluation.metrics
+            if own
+        ],
+    )
+    say()
+    _say_classes(evaluation, interval)
+    say()
+    say(f"Calibration error {evaluation.reliability.error:.3f}.")
+    if unknown := sum(evaluation.unknown.values()):
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in evaluation.unknown.items())
+        typed = evaluation.accuracy_when_typed
+        rest = "" if typed is None else f" Accuracy on the others is {typed:.3f}."
+        say(f"Unknown: {unknown / evaluation.cells:.1%} of these cells ({reasons}).{rest}")
+    say(f"A cell under {result.card.calibration.min_depth:,} cis contacts is too shallow to type.")
+    if evaluation.unscored.cells:
+        say(f"\nThe stored model labelled the other {evaluation.unscored.cells:,} cells.\n")
+        say_tally(evaluation.unscored)
+
+
+def _say_classes(evaluation: "Evaluation", interval: str) -> None:
+    """With few types the confusion matrix follows; with many, each type's commonest mistake."""
+    from hiczarr.cli.output import say_table
+
+    names = [own.name for own in evaluation.classes]
+    few = len(names) <= _CONFUSION_CLASSES
+    rows = []
+    for own, answers in zip(evaluation.classes, evaluation.confusion, strict=True):
+        count, other = max(
+            (n, name) for n, name in zip(answers, names, strict=True) if name != own.name
+        )
+        mistakes = answers if few else [f"{other} ({count:,})" if count else ""]
+        recall = own.recall.value, _interval(own.recall)
+        rows.append((own.name, own.cells, *recall, own.precision, own.roc.auc, *mistakes))
+    tail = [f"as {name}" for name in names] if few else ["most often taken for"]
+    say_table(("type", "cells", "recall", interval, "precision", "AUC", *tail), rows)
+
+
+def _interval(estimate: "Estimate") -> str:
+    return f"{estimate.low:.3f} to {estimate.high:.3f}"
