@@ -14,7 +14,7 @@ MAX_CHROMOSOMES = 500
 MAX_LENGTH = 2**31 - 1
 MAX_BINS = 5_000_000
 
-_SPECIES = {
+ASSEMBLIES = {
     "hg19": "human",
     "hg38": "human",
     "hs1": "human",
@@ -29,7 +29,8 @@ _SPECIES = {
     "ce11": "worm",
     "sacCer3": "yeast",
 }
-_ALIASES = {name.lower(): name for name in _SPECIES} | {
+"""Those that have a name here, and their species."""
+_ALIASES = {name.lower(): name for name in ASSEMBLIES} | {
     "grch37": "hg19",
     "hs37d5": "hg19",
     "b37": "hg19",
@@ -42,7 +43,7 @@ _ALIASES = {name.lower(): name for name in _SPECIES} | {
     "grcz10": "danRer10",
     "grcz11": "danRer11",
 }
-_TAGS = "|".join(sorted({*_ALIASES, *_SPECIES.values()}))
+_TAGS = "|".join(sorted({*_ALIASES, *ASSEMBLIES.values()}))
 _NAME = re.compile(rf"(?:({_TAGS})[_.-]+)?(?:chr(?:om(?:osome)?)?_?|ch(?=[\dxym]))?(.*)", re.S)
 _UNPLACED = re.compile(
     r"un(_.*)?|u|uextra|ebv|hs37d5|.*het|.*_(random|alt|fix|decoy|hap\d+|patch)"
@@ -64,7 +65,7 @@ def split_name(name: str) -> tuple[str, str]:
 def species_of(tag: str) -> str:
     """The species that a prefix or an assembly's name stands for, or "" if it is not known."""
     tag = _ALIASES.get(tag.lower(), tag.lower())
-    return _SPECIES.get(tag, tag if tag in _SPECIES.values() else "")
+    return ASSEMBLIES.get(tag, tag if tag in ASSEMBLIES.values() else "")
 
 
 def is_unplaced(name: str) -> bool:
@@ -94,7 +95,7 @@ def load_genome(genome: str | Path) -> Genome:
     if not path.is_file():
         raise InputError(
             f"--genome {genome} is neither a file of chromosome sizes nor one of "
-            f"{', '.join(_SPECIES)}."
+            f"{', '.join(ASSEMBLIES)}."
         )
     if path.stat().st_size > 50 * 2**20:
         raise InputError(f"{path} is too large for a file of chromosome sizes. Give its .fai.")
@@ -124,19 +125,19 @@ def declared_genome(sizes: Iterable[Chromosome], source: str, species: str = "")
             )
         sizes = [c for c in sizes if species_of(split_name(c.name)[0]) == species]
     genome = _genome_of(sizes, source)
-    return assembly(genome.name) if genome.name in _SPECIES else genome
+    return assembly(genome.name) if genome.name in ASSEMBLIES else genome
 
 
 def recognise(sizes: Iterable[Chromosome]) -> str | None:
     """The assembly that has all these chromosomes at these lengths."""
     given = _lengths(c for c in sizes if not is_unplaced(c.name)).items()
-    matches = (name for name in _SPECIES if given <= _lengths(assembly(name).chromosomes).items())
+    matches = (name for name in ASSEMBLIES if given <= _lengths(assembly(name).chromosomes).items())
     return next(matches, None) if given else None
 
 
-def disagreement(genome: Genome, sizes: Iterable[Chromosome]) -> str | None:
+def disagreement(genome: Genome, sizes: Iterable[Chromosome], species: str = "") -> str | None:
     """In words, the first chromosome whose length is not the genome's."""
-    own, species = _lengths(genome.chromosomes), species_of(genome.name)
+    own, species = _lengths(genome.chromosomes), species or species_of(genome.name)
     sizes = list(sizes)
     tagged = [c for c in sizes if species_of(split_name(c.name)[0]) in ("", species)]
     sizes = tagged if species and tagged else sizes
@@ -153,7 +154,7 @@ def disagreement(genome: Genome, sizes: Iterable[Chromosome]) -> str | None:
 def assemblies_holding(name: str, position: int) -> list[str]:
     """The assemblies in which a chromosome is long enough to have this position."""
     key = split_name(name)[1]
-    return [a for a in _SPECIES if _lengths(assembly(a).chromosomes).get(key, 0) >= position]
+    return [a for a in ASSEMBLIES if _lengths(assembly(a).chromosomes).get(key, 0) >= position]
 
 
 def _lengths(sizes: Iterable[Chromosome]) -> dict[str, int]:

@@ -77,7 +77,7 @@ def own_object(parent: h5g.GroupID, path: bytes) -> h5g.GroupID | h5d.DatasetID:
 
 
 def _in_order(bin1: np.ndarray, bin2: np.ndarray, count: np.ndarray, bins: int) -> bool:
-    keys = bin1.astype(np.int64) << 32 | bin2
+    keys = Pixels(bin1, bin2, count).keys
     inside = bin1[0] >= 0 and bin2.max() < bins and count.min() >= 0
     return bool(inside and (bin1 <= bin2).all() and (keys[1:] > keys[:-1]).all())
 

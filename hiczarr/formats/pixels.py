@@ -22,15 +22,20 @@ class Pixels:
     def __len__(self) -> int:
         return len(self.count)
 
+    @property
+    def keys(self) -> np.ndarray:
+        """Both bins in one number, which sorts as the pixels do."""
+        return self.bin1.astype(np.int64) << 32 | self.bin2
+
     @classmethod
     def summed(cls, bin1: np.ndarray, bin2: np.ndarray, count: np.ndarray) -> Self:
         """Fold contacts of any order and triangle into pixels, adding up repeats."""
         low, high = np.minimum(bin1, bin2), np.maximum(bin1, bin2)
-        return cls.from_keys(low.astype(np.int64) << 32 | high, count)
+        return cls.from_keys(cls(low, high, count).keys, count)
 
     @classmethod
     def from_keys(cls, keys: np.ndarray, count: np.ndarray) -> Self:
-        """Add up contacts whose bins are packed as `bin1 << 32 | bin2`."""
+        """Add up contacts whose bins are packed as `keys` packs them."""
         if not (keys[1:] > keys[:-1]).all():
             if (count == 1).all():  # Read pairs: a plain sort is several times faster.
                 keys = np.sort(keys)

@@ -1,0 +1,167 @@
+"""`hiczarr ingest`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from hiczarr.cli import options
+
+if TYPE_CHECKING:
+    from hiczarr.steps.ingest import Ingestion
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text)
+
+
+def ingest(
+    store: options.Store,
+    inputs: Annotated[
+        list[str] | None,
+        Argument(metavar="INPUT...", help="Files, folders or globs; - is standard input."),
+    ] = None,
+    genome: Annotated[
+        str | None,
+        _option(
+            "NAME|FILE",
+            "hg19, hg38, mm9, mm10, mm39 and others, or a file of chromosome sizes. "
+            "By default the store's, or the one in the files' headers.",
+        ),
+    ] = None,
+    resolution: Annotated[
+        str | None,
+        _option("SIZE", "The finest bins that you will want. By default the store's, or 1Mb."),
+    ] = None,
+    cells: Annotated[
+        Path | None, _option("TABLE", "Cells' names and their labels, joined by name.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        _option("NAME", "The format, where it cannot be recognised. A wrong name lists them."),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show how the first rows are read, and write nothing.")
+    ] = False,
+    no_qc: Annotated[bool, Option("--no-qc", help="Let every cell pass quality control.")] = False,
+    qc: Annotated[
+        str | None, _option("default|scann|none", "The rules of quality control.")
+    ] = None,
+    min_contacts: Annotated[
+        int | None, _option("N", "The fewest contacts with which a cell passes quality control.")
+    ] = None,
+    blacklist: Annotated[
+        Path | None, _option("BED", "Drop contacts with an end in these regions.")
+    ] = None,
+    file_list: Annotated[
+        Path | None,
+        _option("FILE", "A path on each line, or a name, a tab and a path.", "--file-list"),
+    ] = None,
+    name: Annotated[
+        str | None, _option("TEXT", "The name of the one cell or library, in place of its file's.")
+    ] = None,
+    name_from: Annotated[
+        str | None, _option("file|folder|both", "What cells are named after.")
+    ] = None,
+    library: Annotated[
+        str | None,
+        _option(
+            "NAME",
+            "Put this before each cell's name. For barcodes, by default the file's name; "
+            "'' leaves them bare.",
+        ),
+    ] = None,
+    barcode_column: Annotated[
+        str | None,
+        _option("COLUMN", "The barcodes' column, by name or number; none reads one cell."),
+    ] = None,
+    barcodes: Annotated[Path | None, _option("FILE", "The barcodes to keep, one a line.")] = None,
+    min_barcode_contacts: Annotated[
+        int | None, _option("N", "The fewest contacts with which a barcode becomes a cell.")
+    ] = None,
+    species: Annotated[
+        str | None, _option("NAME", "The species to keep, from input that mixes two.")
+    ] = None,
+    min_purity: Annotated[
+        float | None, _option("SHARE", "The least share of a barcode's rows from that species.")
+    ] = None,
+    columns: Annotated[
+        str | None, _option("MAP", "Any other layout, as in chrom1=2,pos1=3,chrom2=4,pos2=5.")
+    ] = None,
+    base: Annotated[
+        int | None, _option("0|1", "What positions count from. By default, the format's rule.")
+    ] = None,
+    input_resolution: Annotated[
+        str | None, _option("SIZE", "The size of the input's bins, where nothing records it.")
+    ] = None,
+    triangles: Annotated[
+        str,
+        _option("auto|add|mirrored", "Add both triangles, or drop the lower. auto tests which."),
+    ] = "auto",
+    fends: Annotated[
+        Path | None, _option("FILE", "The table of fragment ends for Nagano's adj files.")
+    ] = None,
+    drop_out_of_range: Annotated[
+        bool,
+        Option("--drop-out-of-range", help="Count rows past a chromosome's end, and carry on."),
+    ] = False,
+    dask_scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Add cells to a store from their contact files.
+
+    The format is recognised from the content, and every row is either kept or counted with the
+    reason why not. A second ingest adds cells; the same file again changes nothing.
+
+    Example:
+      hiczarr ingest study.zarr contacts/ --genome hg19 --cells cells.tsv
+      hiczarr ingest study.zarr droplets.pairs.gz --min-barcode-contacts 1000 --dry-run
+    """
+    given = dict(locals())
+    del given["as_json"]
+    from hiczarr.cli.output import say_json
+    from hiczarr.steps.ingest import ingest
+
+    result = ingest(**given | {"inputs": inputs or ()})
+    if as_json:
+        say_json(vars(result) | {"run": result.run and result.run.id})
+    elif dry_run:
+        _say_previews(result)
+    else:
+        _say_ledger(result)
+
+
+def _say_previews(result: "Ingestion") -> None:
+    from hiczarr.cli.output import say, say_table
+    from hiczarr.genome import format_size
+
+    for preview in result.previews:
+        others = result.formats[preview.reading] - 1
+        say(f"{preview.file}{f' and {others:,} more' * bool(others)}: {preview.reading}")
+        if preview.rows:
+            say_table(list(vars(preview.rows[0])), [list(vars(r).values()) for r in preview.rows])
+        say()
+    cells = f"{len(result.cells):,} new cells" if result.cells else "any new cells"
+    size = format_size(result.resolution)
+    say(f"Nothing was written. This would add {cells} on {result.genome} at {size}.")
+
+
+def _say_ledger(result: "Ingestion") -> None:
+    from hiczarr.cli.output import say, say_table
+    from hiczarr.genome import format_size
+
+    if result.run is None:
+        say("Nothing to add: the store has all of these cells already.")
+        return
+    cells = f"{len(result.cells):,} cell{'s' * (len(result.cells) != 1)}"
+    size = format_size(result.resolution)
+    say(f"Added {cells} with {result.contacts:,} contacts, on {result.genome} at {size}.")
+    if result.already_stored:
+        say(f"The store had {result.already_stored:,} of the inputs already.")
+    lines = {"read": result.rows_read, "kept": result.rows_kept}
+    lines |= {f"dropped: {why}": rows for why, rows in result.rows_dropped.items()}
+    total = max(result.rows_read, 1)
+    say_table(
+        ("", "rows", "share"), [(k, rows, f"{rows / total:.1%}") for k, rows in lines.items()]
+    )

@@ -1,0 +1,129 @@
+"""The top of a text file: its `#` lines, its column names and its first rows."""
+
+import codecs
+import csv
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from io import BufferedIOBase
+
+from hiczarr.errors import InputError
+from hiczarr.formats.contacts.layouts import NUMBER, roles_of
+from hiczarr.formats.contacts.options import ENDS
+from hiczarr.formats.contacts.streams import MAX_LINE
+from hiczarr.genome import Chromosome
+
+MAX_HEADER = 2**25
+_SAMPLE = 2**13
+_COMMENTS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t\r,;]*+(?:#.*)?\n)*+")
+_FIGURE = re.compile(rf"(?:^|(?<=[\s,;\"])){NUMBER}(?:$|(?=[\s,;\"]))")
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as text",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it through zstdcat, with - as the input",
+    b"\x04\x22\x4d\x18": "compressed with lz4. Pipe it through lz4cat, with - as the input",
+    b"BAM\x01": "a BAM file. Turn its alignments into contacts with pairtools",
+    codecs.BOM_UTF16_LE: "UTF-16 text. Save it as UTF-8",
+    codecs.BOM_UTF16_BE: "UTF-16 text. Save it as UTF-8",
+}
+
+
+@dataclass(frozen=True)
+class Head:
+    comments: str
+    names: tuple[str, ...]
+    lines: list[str]
+    """The first rows."""
+    separators: str
+    skip: int
+    first_line: int
+
+    def fields(self, rows: int) -> list[list[str]]:
+        return [split(line, self.separators) for line in self.lines[:rows]]
+
+
+def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
+    """Read on from `start`, the file's first bytes, until there are rows to judge it by."""
+    _require_text(start, shown)
+    data, ended = start, False
+    while True:
+        skip = _COMMENTS.match(data).end()  # type: ignore[union-attr]
+        if ended or (len(data) - skip >= _SAMPLE // 2 and data.count(b"\n", skip) >= 8):
+            break
+        if len(data) - data.rfind(b"\n") > MAX_LINE or skip > MAX_HEADER:
+            line = data.count(b"\n") + 1
+            raise InputError(
+                f"{shown}, line {line:,}: a line may have {MAX_LINE:,} bytes and a header "
+                f"{MAX_HEADER:,}. This is not a contact file."
+            )
+        more = file.read(max(_SAMPLE, len(data)))
+        data, ended = data + (more or b"\n"), not more
+    comments = data[:skip].decode("utf-8-sig", "replace")
+    lines = data[skip:].decode("latin-1").split("\n")[:-1]  # Latin-1 keeps offsets in bytes.
+    if lines and re.search(r"\r\S", lines[0]):
+        raise InputError(f"{shown} ends its lines with carriage returns. Convert it with mac2unix.")
+
+    # Names hold no figure. Above them there may be a title, which holds no row's worth of them.
+    above, names = 0, ""
+    for index, line in enumerate(lines[:8]):
+        figures = len(_FIGURE.findall(line))
+        if figures >= 2 and len(split(line, _separators(line))) >= 3:
+            break
+        if figures == 0 and len(split(line, _separators(line))) >= 3:
+            above, names = index + 1, line
+    rows = [line for line in lines[above : above + 100] if line.strip(" \t\r,;")[:1] not in "#"]
+    separators = max(found := [_separators(row) for row in rows[:3]] or ["\t"], key=found.count)
+    names = names.encode("latin-1").decode(errors="replace")
+    return Head(
+        comments=comments,
+        names=tuple(split(names, _separators(names))) if names else _commented_names(comments),
+        lines=rows,
+        separators=separators,
+        skip=skip + sum(len(line) + 1 for line in lines[:above]),
+        first_line=comments.count("\n") + above + 1,
+    )
+
+
+def split(line: str, separators: str) -> list[str]:
+    """A line's fields, as the parser will find them."""
+    line = line.replace("\r", " ")
+    if separators == " \t":
+        line = re.sub(r"[ \t]+", " ", line.strip(" \t"))
+    line = line.replace(separators[-1], separators[0])
+    if '"' not in line or len(line) > csv.field_size_limit():
+        return [field.strip(" ") for field in line.split(separators[0])]
+    fields = next(csv.reader([line], delimiter=separators[0], skipinitialspace=True))
+    return [field.strip(" ") for field in fields]
+
+
+@lru_cache(maxsize=16)
+def declared_sizes(comments: str) -> tuple[Chromosome, ...]:
+    """The chromosomes of a pairs header, or of hickit's."""
+    found = re.findall(r"(?m)^#chrom(?:size|osome):\s*(\S+)[ \t]+([0-9]{1,18})\s*$", comments)
+    return tuple(Chromosome(name, int(length)) for name, length in found)
+
+
+@lru_cache(maxsize=16)
+def _commented_names(comments: str) -> tuple[str, ...]:
+    if match := re.search(r"(?m)^#columns:(.*)", comments):
+        return tuple(match[1].split())
+    last = comments.strip().rpartition("\n")[2].lstrip("# ")
+    names = tuple(split(last, _separators(last)))
+    return names if set(roles_of(names)) >= ENDS else ()
+
+
+def _separators(line: str) -> str:
+    if line.count("\t") >= 2:
+        return "\t"
+    if "\t" in line.strip():
+        return "\t," if line.count(",") >= 4 else " \t"  # Dip-C has commas inside each leg.
+    return next((mark for mark in ";," if line.count(mark) >= 2), " \t")
+
+
+def _require_text(start: bytes, shown: str) -> None:
+    for magic, what in _NOT_TEXT.items():
+        if start.startswith(magic):
+            raise InputError(f"{shown} is {what}.")
+    if start[257:262] == b"ustar":
+        raise InputError(f"{shown} is a tar archive. Unpack it and ingest the folder.")
+    if b"\0" in start:
+        raise InputError(f"{shown} is neither UTF-8 text nor a cool, hic or Parquet file.")

@@ -1,0 +1,1 @@
+"""The parts of `ingest`: survey the files, plan cells, read them, and commit one batch."""

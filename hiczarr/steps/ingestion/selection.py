@@ -1,0 +1,88 @@
+"""Which barcodes are cells."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from hiczarr.errors import InputError
+from hiczarr.formats.contacts.ledger import CONTACTS, KEPT, Reason
+from hiczarr.formats.contacts.streams import read_lines
+from hiczarr.schema.ingest import IngestParameters
+from hiczarr.schema.store import digest_of
+
+# Past either of these, taking every barcode as a cell would fill the store with empty droplets.
+_MANY_BARCODES = 200_000
+_MANY_SHALLOW, _SHALLOW = 5_000, 100
+
+
+@dataclass(frozen=True)
+class Selection:
+    allowed: frozenset[str] | None
+    min_contacts: int | None
+    min_purity: float | None
+
+    @classmethod
+    def of(cls, allow_list: Path | None, parameters: IngestParameters) -> Self:
+        allowed = _read_allow_list(allow_list) if allow_list else None
+        return cls(allowed, parameters.min_barcode_contacts, parameters.min_purity)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([sorted(self.allowed or ()), self.min_contacts, self.min_purity])
+
+    def require_choice(self, barcodes: int, shallow: int, shown: str) -> None:
+        undecided = self.allowed is None and self.min_contacts is None
+        if undecided and (barcodes > _MANY_BARCODES or shallow > _MANY_SHALLOW):
+            found = f"{shallow:,} barcodes with under {_SHALLOW} contacts"
+            raise InputError(
+                f"{shown} has {found if shallow else f'over {_MANY_BARCODES:,} barcodes'}, so many "
+                "are likely to be empty droplets. Choose the cells with --min-barcode-contacts "
+                "1000, or list them with --barcodes FILE."
+            )
+
+    def choose(
+        self, library: str, barcodes: list[str], real: np.ndarray, tally: np.ndarray, shown: str
+    ) -> np.ndarray:
+        """Which of the `real` barcodes become cells."""
+        contacts = tally[:, CONTACTS]
+        self.require_choice(0, int(((contacts > 0) & (contacts < _SHALLOW)).sum()), shown)
+        chosen = real
+        if (allowed := self.allowed) is not None:
+            chosen = real & np.array(
+                [_bare(b) in allowed or _bare(f"{library}_{b}") in allowed for b in barcodes], bool
+            )
+            if not chosen.any():
+                raise InputError(
+                    f"No barcode of {shown} is in --barcodes. The file has "
+                    f"{', '.join(barcodes[:3])}; the list has {', '.join(sorted(allowed)[:3])}."
+                )
+        own, foreign = tally[:, KEPT], tally[:, Reason.OTHER_SPECIES]
+        pure = own >= (self.min_purity or 0) * (own + foreign)
+        passing = chosen & pure & (contacts >= (self.min_contacts or 1))
+        if not passing.any():
+            raise InputError(
+                f"None of the {int(chosen.sum()):,} barcodes of {shown} makes a cell; the deepest "
+                f"has {contacts[chosen].max(initial=0):,} contacts. Lower --min-barcode-contacts "
+                "or --min-purity."
+            )
+        return passing
+
+
+def _bare(barcode: str) -> str:
+    """Without the suffix that Cell Ranger adds in its lists but not in the reads."""
+    return barcode.removesuffix("-1")
+
+
+def _read_allow_list(path: Path) -> frozenset[str]:
+    """The first field of each line. A barcode may itself hold a comma, so both readings count."""
+    firsts = {line.strip().partition("\t")[0] for line in read_lines(path)}
+    fields = {
+        field.strip(' "') for first in firsts for field in (first, re.split("[,; ]", first)[0])
+    }
+    if not (allowed := frozenset(map(_bare, fields)) - {""}):
+        raise InputError(f"{path} lists no barcodes.")
+    return allowed
