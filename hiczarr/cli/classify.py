@@ -145,22 +145,24 @@ def say_classification(result: "Classification") -> None:
     from hiczarr.schema.evaluation import METRIC_TITLES
 
     parameters, evaluation = result.parameters, result.evaluation
-    source = f" by {parameters.folds_from!r}" if parameters.folds_from else ""
+    folds = f"{len(evaluation.folds)} folds"
+    folds += f" by {parameters.folds_from!r}" if parameters.folds_from else ""
     say(
         f"Model {result.run.id} ({parameters.model.name}): {len(evaluation.classes)} types of "
-        f"{parameters.label!r} in {evaluation.cells:,} cells, {len(evaluation.folds)} folds{source}.\n"
+        f"{parameters.label!r} in {evaluation.cells:,} cells, {folds}.\n"
     )
-    interval = f"{100 * evaluation.confidence:g}% interval"
-    baselines = evaluation.depth_baseline, evaluation.majority_baseline
-    say_table(
-        ("out of fold", "score", interval, "depth only", "majority"),
-        [
-            (METRIC_TITLES[name], own.value, _interval(own))
-            + tuple(getattr(getattr(other, name), "value", None) for other in baselines)
-            for name, own in evaluation.metrics
-            if own
-        ],
-    )
+    interval, rows = f"{100 * evaluation.confidence:g}% interval", []
+    for name, title in METRIC_TITLES.items():
+        own, *baselines = (
+            getattr(metrics, name)
+            for metrics in (
+                evaluation.metrics,
+                evaluation.depth_baseline,
+                evaluation.majority_baseline,
+            )
+        )
+        rows.append((title, own.value, _interval(own), *(b and b.value for b in baselines)))
+    say_table(("out of fold", "score", interval, "depth only", "majority"), rows)
     say()
     _say_classes(evaluation, interval)
     say()

@@ -8,7 +8,7 @@ from hiczarr.classifiers.weights import softmax
 
 
 def validation(signals, seed=0, cells=4000):
-    """Gaussian evidence of a given strength at each depth; the true logits are signal x evidence."""
+    """Gaussian evidence of some strength at each depth; the true logits are signal x evidence."""
     rng = np.random.default_rng(seed)
     depths = np.repeat(list(signals), cells)
     signal = np.repeat(list(signals.values()), cells)[:, None]
