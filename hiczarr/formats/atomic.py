@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,8 +19,19 @@ def check_out(path: str | os.PathLike[str], *, overwrite: bool = True) -> Path:
     if not os.access(path if _is_stream(path) else path.resolve().parent, os.W_OK):
         raise InputError(f"Cannot write {path}: no permission. Choose another place.")
     if path.is_file() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass --force to replace it.")
+        raise InputError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
     return path
+
+
+def check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> list[Path]:
+    """As `check_out`, for files in a folder that will be made with the first of them."""
+    paths = [folder / name for name in names]
+    if folder.is_dir():
+        return [check_out(path, overwrite=overwrite) for path in paths]
+    if folder.exists():
+        raise InputError(f"{folder} is a file; name a folder to write to.")
+    check_out(folder)
+    return paths
 
 
 @contextmanager
@@ -32,6 +43,7 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()
     temporary = target.with_name(f".{secrets.token_hex(6)}.partial{target.suffix}")
     try:
+        target.parent.mkdir(exist_ok=True)
         yield temporary
         temporary.replace(target)
     except OSError as error:

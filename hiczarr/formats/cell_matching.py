@@ -3,17 +3,17 @@
 import logging
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from hiczarr.errors import InputError
 from hiczarr.formats.cell_table import CellTable
+from hiczarr.formats.contacts.names import stem
 from hiczarr.formats.tables import Row
 
 logger = logging.getLogger(__name__)
 
-_SUFFIX = re.compile(r"(\.[A-Za-z]\w*|\.3C|_indexed_contacts|_contacts|-reads|_allValidPairs)$")
 _BARCODED = re.compile(r"(?:(.*)[_/:.])?([ACGTN]+-[ACGTN]+)")
 
 
@@ -25,11 +25,14 @@ def match_names(
     if table.by_barcode:
         known |= _by_barcode(names, table.source)
     known |= {_composed(name): name for name in names}
-    rows = {known[name]: table.rows[name] for name in table.rows if name in known}
-    exact, unmatched = set(rows), []
+    # A cell may have kept a suffix that the table leaves off.
+    stems = Counter(map(stem, names))
+    known = {_composed(stem(n)): n for n in names if stems[stem(n)] == 1} | known
+    rows: dict[str, Row] = {}
+    unmatched = []
     for name, row in table.rows.items():
         cell = known.get(name) or _as_file(name, known)
-        if cell is None or (name not in known and cell in exact and "/" in name):
+        if cell is None:
             unmatched.append(name)
         elif (first := rows.setdefault(cell, row)).fields != row.fields:
             raise InputError(
@@ -70,12 +73,9 @@ def _composed(name: str) -> str:
 def _as_file(name: str, known: Mapping[str, str]) -> str | None:
     """The cell that a file's name or path means."""
     base = re.split(r"[/\\]", name)[-1]
-    for stem in (name, base) if _SUFFIX.search(base) else ():
-        while stem not in known and (suffix := _SUFFIX.search(stem)):
-            stem = stem[: suffix.start()]
-        if stem in known:
-            return known[stem]
-    return None
+    if stem(base) == base:  # `lib1/AAC` is another cell than `AAC`.
+        return None
+    return known.get(stem(name)) or known.get(base) or known.get(stem(base))
 
 
 def _by_barcode(names: Sequence[str], source: str) -> dict[str, str]:

@@ -63,7 +63,7 @@ def _split(rows: list[Row], source: str) -> tuple[Row, list[Row]]:
     headed = [
         i for i in range(len(top)) if filled[i] > 1 and _NAME_HEADING.fullmatch(_first(top[i]))
     ]
-    start = max(headed, key=filled.__getitem__) if headed else wide[0]
+    start = max(headed, key=lambda i: (filled[i], i)) if headed else wide[0]
     header = rows[start]
     body = [row for row in rows[start + 1 :] if row.fields != header.fields]
     if not body:

@@ -19,6 +19,7 @@ from hiczarr.formats.tsv import rearm
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+    from python_calamine import CalamineSheet
 
 logger = logging.getLogger(__name__)
 
@@ -101,10 +102,11 @@ def _delimiter(lines: list[str]) -> str:
 def _workbook(path: Path, content: bytes) -> list[Row]:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    merges = path.suffix.lower() != ".ods"  # The reader gives none for those.
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            name: _filled(enumerate(book.get_sheet_by_name(name).to_python(False), start=1))
+            name: _sheet(book.get_sheet_by_name(name, load_merged_cells=merges), merges)
             for name in book.sheet_names
         }
     except CalamineError as error:
@@ -113,6 +115,15 @@ def _workbook(path: Path, content: bytes) -> list[Row]:
     if sum(map(bool, sheets.values())) > 1:
         logger.warning("%s has several sheets; reading the longest, %r.", path, name)
     return sheets[name]
+
+
+def _sheet(sheet: CalamineSheet, merges: bool) -> list[Row]:
+    """A value merged down several rows belongs to each of them."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return _filled(enumerate(rows, start=1))
 
 
 def _filled(rows: Iterable[tuple[int, Iterable[object]]]) -> list[Row]:

@@ -145,12 +145,7 @@ class Cells:
 
     def groups(self, name: str) -> dict[str | None, np.ndarray]:
         """The rows that have each value of a column, by value, with None last."""
-        rows: dict[str | None, list[int]] = {}
-        for row, value in enumerate(self.column(name)):
-            rows.setdefault(value, []).append(row)
-        # Digits sort as numbers, so that cluster 10 follows cluster 9.
-        order = sorted(rows, key=lambda v: (v is None, re.sub(r"\d+", _padded, v or "")))
-        return {value: np.array(rows[value]) for value in order}
+        return group_rows(self.column(name))
 
     def uses(self, columns: Iterable[str] = (), qc: bool = True) -> Uses:
         """What a run depends on if it reads these columns and, with `qc`, the verdicts."""
@@ -212,8 +207,16 @@ class Cells:
         return f"The cell table has no column {name!r}; it has {listed}.{hint}"
 
 
-def _padded(digits: re.Match[str]) -> str:
-    return digits[0].zfill(20)
+def group_rows(values: Iterable[str | None]) -> dict[str | None, np.ndarray]:
+    rows: dict[str | None, list[int]] = {}
+    for row, value in enumerate(values):
+        rows.setdefault(value, []).append(row)
+
+    def order(value: str | None) -> tuple[bool, str]:
+        """Digits sort as numbers, so that cluster 10 follows cluster 9."""
+        return value is None, re.sub(r"\d+", lambda digits: digits[0].zfill(20), value or "")
+
+    return {value: np.array(rows[value]) for value in sorted(rows, key=order)}
 
 
 def rules_in_force(store: Store) -> Rules:

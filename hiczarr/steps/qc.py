@@ -12,7 +12,7 @@ import numpy as np
 from hiczarr.formats.tsv import check_out, write_tsv
 from hiczarr.schema.cells import Preset, RuleChange, Rules
 from hiczarr.schema.store import Recipe, Run, Summary
-from hiczarr.steps.cells import Cells, rules_in_force
+from hiczarr.steps.cells import MEASURES, Cells, rules_in_force
 from hiczarr.steps.job import Job
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Where
@@ -31,6 +31,7 @@ _LABEL_COLUMNS = ("label", "cell_type", "celltype", "cell type", "type")
 class Verdicts:
     """How one group of cells fared. A cell can break several rules."""
 
+    value: str | None
     cells: int
     passed: int
     broke: dict[str, int]
@@ -52,8 +53,10 @@ class QualityControl:
     """The run that set the rules; None while they are the defaults that a store starts with."""
     rules: Rules
     overall: Verdicts
+    measures: dict[str, list[float]]
+    """Each measure's least value, 5th, 50th and 95th percentiles, and greatest value."""
     label: str | None
-    by_label: dict[str | None, Verdicts]
+    by_label: tuple[Verdicts, ...]
     ledger: Ledger
     _cells: Cells = field(repr=False)
 
@@ -119,9 +122,15 @@ def qc(
     result = QualityControl(
         run=runs[-1] if runs and not dry_run else None,
         rules=cells.rules,
-        overall=_verdicts(cells, np.arange(len(cells))),
+        overall=_verdicts(cells, None, np.arange(len(cells))),
+        measures={
+            name: np.percentile(
+                getattr(cells, name), (0, 5, 50, 95, 100), method="nearest"
+            ).tolist()
+            for name in MEASURES
+        },
         label=label,
-        by_label={value: _verdicts(cells, rows) for value, rows in groups.items()},
+        by_label=tuple(_verdicts(cells, *group) for group in groups.items()),
         ledger=Ledger(read, kept, {n.removeprefix("dropped: "): v for n, v in totals.items() if v}),
         _cells=cells,
     )
@@ -169,8 +178,9 @@ def ledger_columns(cells: Cells) -> dict[str, np.ndarray]:
     return columns
 
 
-def _verdicts(cells: Cells, rows: np.ndarray) -> Verdicts:
+def _verdicts(cells: Cells, value: str | None, rows: np.ndarray) -> Verdicts:
     return Verdicts(
+        value=value,
         cells=len(rows),
         passed=int(cells.passed[rows].sum()),
         broke={rule: int(broken[rows].sum()) for rule, broken in cells.broken_rules.items()},
@@ -182,7 +192,7 @@ def _warn_of_losses(result: QualityControl) -> None:
     if not result.overall.passed:
         logger.warning("No cell passes, so nothing can be fitted. Loosen the rules.")
         return
-    for value, verdicts in result.by_label.items():
-        if value is not None and 2 * verdicts.passed <= verdicts.cells:
-            failed = verdicts.cells - verdicts.passed
-            logger.warning("%d of the %d %r cells fail.", failed, verdicts.cells, value)
+    for group in result.by_label:
+        if group.value is not None and 2 * group.passed <= group.cells:
+            failed = group.cells - group.passed
+            logger.warning("%d of the %d %r cells fail.", failed, group.cells, group.value)

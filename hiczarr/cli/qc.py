@@ -1,0 +1,107 @@
+"""`hiczarr qc`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from hiczarr.cli import options
+
+if TYPE_CHECKING:
+    from hiczarr.steps.qc import QualityControl
+
+
+def _limit(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
+
+
+def qc(
+    store: options.Store,
+    preset: Annotated[
+        str | None,
+        Option(
+            metavar="default|scann|none",
+            help="Start again from these rules: 1,000 contacts; 5,000 and no empty chromosome; or "
+            "no rules.",
+        ),
+    ] = None,
+    min_contacts: Annotated[int | None, _limit("N", "The fewest contacts allowed.")] = None,
+    max_contacts: Annotated[int | None, _limit("N", "The most, against doublets.")] = None,
+    min_cis_share: Annotated[
+        float | None, _limit("SHARE", "The least share of contacts within a chromosome, 0 to 1.")
+    ] = None,
+    min_short_range_share: Annotated[
+        float | None, _limit("SHARE", "The least share of cis contacts under 2 Mb.")
+    ] = None,
+    max_short_range_share: Annotated[float | None, _limit("SHARE", "The greatest.")] = None,
+    max_empty_chromosomes: Annotated[
+        int | None, _limit("N", "The most chromosomes without a contact.")
+    ] = None,
+    label: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Count by this column. By default, label or cell_type."),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what the rules would do, and record nothing.")
+    ] = False,
+    out: options.Out = None,
+    json: options.Json = False,
+) -> None:
+    """Show or change which cells pass quality control.
+
+    Limits that you give replace those in force, and the others stay. A failed cell is left out of
+    fitting and scoring, but is still imputed, placed and predicted.
+
+    Example:
+
+        hiczarr qc study.zarr --min-contacts 2000 --label cell_type
+    """
+    from hiczarr.cli.output import say_json
+    from hiczarr.steps.qc import qc as run
+
+    result = run(
+        store,
+        preset=preset,  # type: ignore[arg-type]
+        min_contacts=min_contacts,
+        max_contacts=max_contacts,
+        min_cis_share=min_cis_share,
+        min_short_range_share=min_short_range_share,
+        max_short_range_share=max_short_range_share,
+        max_empty_chromosomes=max_empty_chromosomes,
+        label=label,
+        dry_run=dry_run,
+        out=out,
+    )
+    if json:
+        shown = ("rules", "overall", "measures", "label", "by_label", "ledger")
+        say_json({"run": result.run and result.run.id} | {n: getattr(result, n) for n in shown})
+    else:
+        _say(result, dry_run)
+
+
+def _say(result: "QualityControl", dry_run: bool) -> None:
+    from hiczarr.cli.output import say, say_table
+    from hiczarr.steps.qc import describe_rules
+
+    overall, ledger = result.overall, result.ledger
+    verb = "would pass" if dry_run else "pass"
+    say(f"{overall.passed:,} of {overall.cells:,} cells {verb}: {describe_rules(result.rules)}.\n")
+    groups = [(group.value or "(none)", group) for group in result.by_label]
+    say_table(
+        (result.label or "", "cells", "median contacts", "pass", *overall.broke),
+        [
+            (name, group.cells, round(group.median_contacts), group.passed, *group.broke.values())
+            for name, group in [*groups, ("(all)", overall)]
+        ],
+    )
+    say()
+    say_table(
+        ("measure", "least", "5%", "median", "95%", "most"),
+        [(name, *spread) for name, spread in result.measures.items()],
+    )
+    say()
+    rows = {"read": ledger.read, "kept": ledger.kept}
+    rows |= {f"dropped: {reason}": count for reason, count in ledger.dropped.items()}
+    say_table(
+        ("input", "rows", "share"),
+        [(name, count, f"{count / max(ledger.read, 1):.1%}") for name, count in rows.items()],
+    )

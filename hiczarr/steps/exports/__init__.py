@@ -1,0 +1,1 @@
+"""What each target of `export` gathers from a store."""

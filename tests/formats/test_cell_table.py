@@ -1,0 +1,142 @@
+import gzip
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from hiczarr.errors import InputError
+from hiczarr.steps.tables import join_table, read_table
+
+NAMES = ["007", "NA", "é.1"]
+CLEAN = {
+    "label": {"007": "L2/3 IT", "NA": "Astro", "é.1": None},
+    "donor": {"007": "01", "NA": "2", "é.1": "2"},
+}
+TSV = "cell\tlabel\tdonor\n007\tL2/3 IT\t01\nNA\tAstro\t2\né.1\t\t2\n"
+CSV = TSV.replace("\t", ",")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def joined(content, name="cells.txt", names=NAMES):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return join_table(read_table(path), names).values
+
+    return joined
+
+
+SAVED = {
+    "tabs": TSV,
+    "commas": CSV,
+    "semicolons": "sep=;\n" + TSV.replace("\t", ";"),
+    "windows": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "old mac": TSV.replace("\n", "\r"),
+    "stray spaces": CSV.replace(",", " ,\u00a0").replace("\n", " \n"),
+    "empty rows": CSV.replace("\n", "\n,,\n\n"),
+    "title": "Cortex cells\n\n" + TSV,
+    "title with commas": "Cells, sorted, March 2024\n" + CSV,
+    "padded title": "Cortex cells,,\nDate:,today,\n" + CSV,
+    "title, unusual heading": "Cortex cells\n" + TSV.replace("cell\t", "well\t"),
+    "commented header": "# made by a script\n#" + TSV,
+    "empty columns": "".join(f",{line},,\n" for line in CSV.splitlines()),
+    "pandas index": TSV.replace("cell", ""),
+    "R row names": 'label donor\n"007" "L2/3 IT" "01"\n"NA" "Astro" "2"\n"é.1" "" "2"\n',
+    "R row numbers": '"","cell","label","donor"\n1,007,L2/3 IT,01\n2,NA,Astro,2\n3,é.1,,2\n',
+    "file names": TSV.replace("007", "007.pairs.gz").replace("NA", "C:\\data\\NA.txt"),
+    "decomposed accent": TSV.replace("é", "e\u0301"),
+    "joined twice": TSV + TSV,
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_tables_as_people_save_them(load, text):
+    assert load(text) == CLEAN
+
+
+def test_gzip(load):
+    assert load(gzip.compress(TSV.encode()), "cells.tsv.gz") == CLEAN
+    with pytest.raises(InputError, match="Cannot read"):
+        load(gzip.compress(TSV.encode())[:-9], "cells.tsv.gz")
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["See the next sheet"])
+    sheet = book.create_sheet("cells")
+    rows = [["007", "L2/3 IT", "01"], ["NA", "Astro ", 2], ["é.1", None, None]]
+    for row in [["Cortex"], [], ["cell", "label", "donor"], *rows]:
+        sheet.append(row)
+    sheet.merge_cells("C5:C6")
+    book.save(tmp_path / "cells.xlsx")
+    assert join_table(read_table(tmp_path / "cells.xlsx"), NAMES).values == CLEAN
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_frame(indexed):
+    frame = pd.DataFrame(CLEAN)
+    frame = frame if indexed else frame.rename_axis("cell").reset_index()
+    assert join_table(read_table(frame), NAMES).values == CLEAN
+
+
+def test_two_columns_need_no_header(load):
+    assert load("007\tA\nNA\tB\né.1\tA\n") == {"label": {"007": "A", "NA": "B", "é.1": "A"}}
+
+
+REFUSED = [
+    ("", "not a cell table"),
+    ("cell\n007\nNA\n", "not a cell table"),
+    (TSV + "007\tAstro\t01\n", "lines 2 and 5.*duplicate name '007'"),
+    (TSV + "007.pairs\tAstro\t01\n", "lines 2 and 5 both mean"),
+    (CSV + "x,Astro, reactive,2\n", "line 5: '2' is in column 4"),
+    (CSV.replace("Astro", '"Astro'), "line 3.*quotes"),
+    (TSV.replace("donor", "label"), "two columns are called 'label'"),
+    (TSV.partition("\n")[2], "[Aa]dd a header"),
+    (TSV.encode("latin-1"), "line 4.*UTF-8"),
+    (TSV.encode("utf-16"), "UTF-8"),
+    ("cell,label\na,x\nb,y\n", "The table has 'a', 'b'; the cells are '007'"),
+    ("type,well\nx,007\ny,NA\n", "column 'well' holds"),
+]
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED)
+def test_what_cannot_be_read_is_named(load, text, message):
+    with pytest.raises(InputError, match=message):
+        load(text)
+
+
+def test_leftovers_on_both_sides_are_reported(load, caplog):
+    values = load("cell,label\nlib/007,A\nNA,NA\nna,B\n")
+    assert values == {"label": {"NA": "NA"}}
+    assert "match no cell and are left out: 'lib/007', 'na'" in caplog.text
+    assert "no row for 2 of the 3 cells: '007', 'é.1'" in caplog.text
+    assert "--missing 'NA'" in caplog.text
+
+
+def percentages(*rows):
+    return "".join(
+        f"1\t0\t9\t0\t9\t9\t{a}\t{b}\t{c}\t{d}\t9\t0\t0\t0\t5\tNA\t{e}\n" for a, b, c, d, e in rows
+    )
+
+
+def test_percentages_give_true_labels_to_their_own_library(load):
+    text = percentages(
+        ("AC", "GT", "True", "All", "HeLa"),
+        ("AC", "GT", "Randomized", "All", "MEF"),
+        ("AC", "GT", "True", "Long", "HAP1"),
+        ("TT", "GG", "True", "All", "Undetermined"),
+    )
+    names = ["ML1_AC-GT", "ML1_TT-GG", "ML3_AC-GT"]
+    labels = load(text, "GSM1_ML1.percentages.txt", names)["label"]
+    assert labels == {"ML1_AC-GT": "HeLa", "ML1_TT-GG": None}
+    with pytest.raises(InputError, match="several libraries"):
+        load(text, "percentages.txt", names)
+
+
+def test_real_percentages(shared_data):
+    path = shared_data / "samples" / "ramani_ML1.percentages.txt.gz"
+    rows = pd.read_csv(path, sep="\t", header=None, dtype=str)
+    rows = rows[(rows[8] == "True") & (rows[9] == "All")]
+    labels = {f"{a}-{b}": c for a, b, c in zip(rows[6], rows[7], rows[16], strict=True)}
+    expected = {name: None if c == "Undetermined" else c for name, c in labels.items()}
+    assert join_table(read_table(path), list(labels)).values["label"] == expected

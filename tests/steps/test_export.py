@@ -1,0 +1,164 @@
+import json
+import shutil
+
+import anndata
+import cooler
+import numpy as np
+import pandas as pd
+import pytest
+
+import hiczarr
+from hiczarr.formats.pixels import Pixels
+from hiczarr.formats.pseudobulk import write_sum
+from hiczarr.steps.simulate import GENOME
+
+
+def stored(store, name):
+    (path,) = store.glob(f"cools/**/{name}.cool")
+    return str(path)
+
+
+def pixels(uri):
+    return cooler.Cooler(str(uri)).pixels()[:].to_numpy()
+
+
+def merged(store, names, path):
+    cooler.merge_coolers(str(path), [stored(store, name) for name in names], mergebuf=10**6)
+    return path
+
+
+@pytest.fixture(scope="module")
+def analysed(ingested, tmp_path_factory):
+    store = shutil.copytree(ingested, tmp_path_factory.mktemp("analysed") / "study.zarr")
+    awkward = hiczarr.cells(store)[["cell"]].assign(**{"a/b": "007", "best": "mine", "no": None})
+    hiczarr.cells(store, cells=awkward)
+    embedding = hiczarr.embed(store, method="kpca")
+    return store, embedding, hiczarr.classify(store, label="label", model="ridge")
+
+
+def test_pseudobulks_equal_cooler_merge(cli, study, tmp_path):
+    table = hiczarr.cells(study)[["cell"]].head(9).assign(kind=["../L2/3", "B", "b"] * 3)
+    hiczarr.cells(study, cells=table, keep_spellings=True)
+    cli("export", study, "--to", "pseudobulk", "--by", "kind", "--out", tmp_path / "bulk")
+    index = pd.read_csv(tmp_path / "bulk" / "index.tsv", sep="\t", index_col="group")
+    assert index["file"].str.lower().is_unique
+    for kind, own in table.groupby("kind"):
+        expected = pixels(merged(study, own["cell"], tmp_path / "expected.cool"))
+        np.testing.assert_array_equal(pixels(tmp_path / "bulk" / index["file"][kind]), expected)
+
+
+def test_an_mcool_holds_coarser_levels(ingested, tmp_path):
+    names = hiczarr.cells(ingested)["cell"][:3].tolist()
+    hiczarr.export(ingested, to="pseudobulk", cell=names, out=tmp_path / "all.mcool")
+    fine = merged(ingested, names, tmp_path / "fine.cool")
+    cooler.coarsen_cooler(str(fine), str(tmp_path / "coarse.cool"), 2, 10**6)
+    for size, expected in ((1_000_000, fine), (2_000_000, tmp_path / "coarse.cool")):
+        level = f"{tmp_path}/all.mcool::/resolutions/{size}"
+        np.testing.assert_array_equal(pixels(level), pixels(expected))
+
+
+def test_a_sum_too_large_to_hold_is_the_same(tmp_path):
+    rng = np.random.default_rng(0)
+    parts = [Pixels.summed(*rng.integers(100, size=(2, 500)), np.ones(500, int)) for _ in range(8)]
+    write_sum(tmp_path / "held.cool", parts, GENOME, 10**6)
+    write_sum(tmp_path / "spilled.cool", parts, GENOME, 10**6, held=900)
+    np.testing.assert_array_equal(pixels(tmp_path / "spilled.cool"), pixels(tmp_path / "held.cool"))
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_an_scool_holds_every_cell(cli, simulated, study, tmp_path):
+    names = hiczarr.cells(study)["cell"].tolist()
+    hiczarr.ingest(study, simulated / "contacts" / f"{names[5]}.pairs.gz", name="lib/AAC")
+    path = tmp_path / "all.scool"
+    cli("export", study, "--to", "scool", "--out", path)
+    listed = cooler.fileops.list_scool_cells(str(path))
+    assert sorted(listed) == [f"/cells/{name}" for name in ["lib%2FAAC", *names]]
+    expected = cooler.Cooler(stored(study, names[5])).matrix(balance=False).fetch("chr2")
+    for name in (names[5], "lib%2FAAC"):
+        cell = cooler.Cooler(f"{path}::/cells/{name}")
+        np.testing.assert_array_equal(cell.matrix(balance=False).fetch("chr2"), expected)
+
+
+@pytest.mark.parametrize("method", ["schicluster", "bandnorm"])
+def test_imputed_cells_are_the_stored_matrices_made_symmetric(study, tmp_path, method):
+    imputation = hiczarr.impute(study, method=method, max_distance="20Mb")
+    names = imputation.names[7:9]
+    for name, path in zip(
+        names, hiczarr.export(study, to="cool", cell=names, out=tmp_path / "o").files, strict=True
+    ):
+        matrix = imputation.matrix("chr3", name)
+        found = cooler.Cooler(str(path)).matrix(balance=False).fetch("chr3")
+        np.testing.assert_allclose(found, (matrix + matrix.T) / 2, rtol=1e-6)
+
+
+def test_h5ad_holds_cells_predictions_embeddings_and_provenance(cli, analysed, tmp_path):
+    store, embedding, classification = analysed
+    out = tmp_path / "study.h5ad"
+    cli("export", store, "--to", "h5ad", "--embedding", embedding.run.id, "--out", out)
+    data, cells = anndata.read_h5ad(out), hiczarr.cells(store)
+    assert data.obs_names.tolist() == cells["cell"].tolist()
+    for column in ("label", "fold", "contacts", "passed_qc"):
+        assert data.obs[column].tolist() == cells[column].tolist()
+    assert data.obs["best"].tolist() == classification.predictions["best"].tolist()
+    assert (data.obs["a_b"].iloc[0], data.obs["best_table"].iloc[0]) == ("007", "mine")
+    np.testing.assert_array_equal(data.obsm["X_kpca"], embedding.scores)
+    np.testing.assert_array_equal(data.X, embedding.scores)
+    log = data.uns["hiczarr"]["log"]
+    assert classification.run.id in {record["entry"]["id"] for record in json.loads(log)}
+    assert str(tmp_path.parent) not in log
+
+
+def test_outdated_predictions_are_named_and_new_cells_left_blank(cli, analysed, tmp_path):
+    store = shutil.copytree(analysed[0], tmp_path / "study.zarr")
+    hiczarr.ingest(store, hiczarr.simulate(tmp_path / "more", cells=2, seed=9).contacts)
+    shown = cli("export", store, "--to", "h5ad", "--out", tmp_path / "study.h5ad")
+    assert "outdated: 2 cells were added" in shown.err
+    data = anndata.read_h5ad(tmp_path / "study.h5ad")
+    assert data.obs["predicted"].isna().tolist() == [False] * 60 + [True] * 2
+    assert np.isfinite(data.X).all()
+
+
+def test_markers_as_bedpe_and_bed_by_predicted_type(cli, analysed, tmp_path):
+    cli("export", analysed[0], "--to", "markers", "--by", "predicted", "--out", tmp_path)
+    contacts = pd.read_csv(tmp_path / "markers.bedpe", sep="\t")
+    regions = pd.read_csv(tmp_path / "markers.bed", sep="\t")
+    assert list(contacts)[6:12] == ["name", "score", "strand1", "strand2", "log2_fold", "fdr"]
+    assert set(contacts["name"]) >= {"type1", "type2", "type3"}
+    lengths = {chromosome.name: chromosome.length for chromosome in GENOME.chromosomes}
+    assert (regions["end"] <= regions["#chrom"].map(lengths)).all()
+    assert regions["score"].between(13, 1000).all()
+
+
+@pytest.mark.parametrize(
+    ("to", "out", "present"),
+    [
+        ("h5ad", "x.h5ad", "x.h5ad"),
+        ("scool", "x.scool", "x.scool"),
+        ("pseudobulk", ".", "type3.cool"),
+        ("markers", ".", "markers.bed"),
+        ("cool", ".", "s1_cell0059.cool"),
+    ],
+)
+def test_nothing_is_overwritten_unasked(cli, analysed, tmp_path, to, out, present):
+    (tmp_path / present).write_text("mine")
+    command = ("export", analysed[0], "--to", to, "--out", tmp_path / out)
+    assert "--overwrite" in cli(*command, fails=True).err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    cli(*command, "--overwrite")
+    assert (tmp_path / present).read_bytes() != b"mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--to", "loom"), "not one of h5ad"),
+        (("--to", "scool", "--by", "label"), "--by applies to pseudobulk and markers"),
+        (("--to", "pseudobulk", "--by", "typo"), "no column 'typo'"),
+        (("--to", "pseudobulk", "--by", "predicted"), "needs predictions"),
+        (("--to", "pseudobulk", "--resolution", "500kb"), "500kb"),
+        (("--to", "cool", "--cell", "nobody"), "no cell 'nobody'"),
+    ],
+)
+def test_mistakes_write_nothing(cli, ingested, tmp_path, arguments, message):
+    assert message in cli("export", ingested, *arguments, "--out", tmp_path / "o", fails=True).err
+    assert not list(tmp_path.iterdir())
