@@ -81,7 +81,7 @@ def _walked(counts: CisCounts, band: Band, parameters: ImputeParameters, device:
     assert parameters.percentile is not None
     cells, keep = len(counts), not parameters.bits_only
     bits = np.empty((cells, band.width), np.uint8)
-    triangle = np.empty((cells, band.pixels), np.float16) if keep else None
+    triangle = np.empty((cells, band.pixels), np.uint16) if keep else None
     scales = np.empty((cells, band.bins), np.float32) if keep and not band.symmetric else None
     rows = slice(0, 0)
     dense = solves_densely(band.bins, parameters)

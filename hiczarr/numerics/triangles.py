@@ -5,8 +5,11 @@ import numpy as np
 from hiczarr.numerics.band import Band
 from hiczarr.numerics.jit import kernel
 
-GAIN = 2**15
-"""Values lie in [0, 1]. Times this, float16 holds them to 0.05% down to 2e-9, not just 6e-5."""
+LEVELS = 65535
+"""A pixel lies in [0, 1], and its fourth root is stored in this many steps.
+
+That holds 1 to 0.003% and 1e-6 to 0.1%. Float16 is coarser at both ends.
+"""
 
 
 def unfold(pixels: np.ndarray, scale: np.ndarray, band: Band) -> np.ndarray:
@@ -16,15 +19,18 @@ def unfold(pixels: np.ndarray, scale: np.ndarray, band: Band) -> np.ndarray:
     return features
 
 
-def narrow(pixels: np.ndarray, halves: np.ndarray) -> None:
-    """`halves[:] = pixels * GAIN` for contiguous pixels in [0, 1], several times faster."""
-    _narrow(pixels.reshape(-1), halves.view(np.uint16).reshape(-1))
+@kernel
+def narrow(pixels: np.ndarray, levels: np.ndarray) -> None:
+    """Fill `levels`, which is uint16 and of the same shape."""
+    for cell in range(len(pixels)):
+        for p in range(pixels.shape[1]):
+            root = np.sqrt(np.sqrt(abs(pixels[cell, p])))
+            levels[cell, p] = min(np.int32(root * np.float32(LEVELS) + np.float32(0.5)), LEVELS)
 
 
-def widen(halves: np.ndarray) -> np.ndarray:
-    pixels = halves.astype(np.float32)
-    pixels *= 1 / GAIN
-    return pixels
+def widen(levels: np.ndarray) -> np.ndarray:
+    roots = levels / np.float32(LEVELS)
+    return np.square(np.square(roots, out=roots), out=roots)
 
 
 @kernel
@@ -55,14 +61,3 @@ def _unfold(
                 )
             out[at] = upper[start]  # Rounding the scale would break ties on the diagonal.
             at += stop - i
-
-
-@kernel
-def _narrow(pixels: np.ndarray, halves: np.ndarray) -> None:
-    for p in range(len(pixels)):
-        value = np.float32(abs(pixels[p]) * np.float32(GAIN))
-        # Keep 10 of 23 mantissa bits, rounded, and move the exponent's bias from 127 to 15.
-        normal = np.int32(((value.view(np.int32) + 0x1000) >> 13) - (112 << 10))
-        # Beside 0.5, a float32's last place is float16's least value.
-        tiny = np.int32(np.float32(value + np.float32(0.5)).view(np.int32) - 0x3F00_0000)
-        halves[p] = normal if normal >= 1 << 10 else tiny

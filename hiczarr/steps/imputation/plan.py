@@ -41,7 +41,7 @@ def columns_of(band: Band, parameters: ImputeParameters) -> dict[str, Column]:
     """A chromosome's arrays, by the names that they have in the store and in `Imputed`."""
     columns = {"bits": Column(band.width, np.uint8)}
     if parameters.walks and not parameters.bits_only:
-        columns["triangle"] = Column(band.pixels, np.float16)
+        columns["triangle"] = Column(band.pixels, np.uint16)
         if not band.symmetric:
             columns["scale"] = Column(band.bins, np.float32)
     if parameters.method == "bandnorm":
@@ -126,8 +126,8 @@ class Plan:
             # Few cells that are each slow still make enough tasks to keep every core busy.
             work = sum(band.bins**3 for band in bands)
             most = min(most, max(_BLOCK_WORK // work, cells // _SOME_BLOCKS))
-        blocks = -(-cells // max(most, 1))
-        return -(-cells // (blocks + blocks % 2 * (blocks > 1)))  # Even, so that two cores tie.
+        pairs = -(-cells // (2 * max(most, 1)))  # Equal blocks in pairs, so that two cores tie.
+        return -(-cells // (2 * pairs))
 
     def _solving_bytes(self, band: Band, pixels: float) -> float:
         if not self.parameters.walks:

@@ -1,0 +1,34 @@
+import jax
+import numpy as np
+import pytest
+
+from hiczarr.errors import InputError, ResourceError
+from hiczarr.numerics import device
+
+
+@pytest.mark.parametrize("name", ["cpu", "jax"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+def test_answers_keep_their_precision(name, dtype, tolerance):
+    root = np.random.default_rng(0).normal(size=(20, 60)).astype(dtype) / 8
+    matrix, identity = device.matmul(root, root.T, name), np.eye(20)
+    values, vectors = device.eigh(matrix, name)
+    inverse, solved = device.inverse(matrix, name), device.solve(matrix, root, name)
+
+    for found in (matrix, values, vectors, inverse, solved):
+        assert type(found) is np.ndarray and found.dtype == dtype
+    assert (np.diff(values) >= 0).all()
+    np.testing.assert_allclose(vectors * values @ vectors.T, root @ root.T, atol=tolerance)
+    np.testing.assert_allclose(inverse @ matrix, identity, atol=tolerance)
+    np.testing.assert_allclose(matrix @ solved, root, atol=tolerance)
+
+
+def test_an_unknown_device_is_refused():
+    with pytest.raises(InputError, match="cpu or gpu"):
+        device.require("tpu")
+
+
+def test_an_absent_gpu_is_an_error_and_not_a_fallback():
+    if jax.default_backend() == "gpu":
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(ResourceError, match="no GPU"):
+        device.require("gpu")

@@ -1,0 +1,17 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hiczarr.numerics.lanes import aligned_zeros, whole_lanes
+from hiczarr.numerics.sweep import sweep
+
+
+@given(size=st.integers(1, 100), sign=st.sampled_from([-1, 1]))
+def test_sweeping_leaves_minus_the_inverse(size, sign):
+    roots = np.random.default_rng(size).normal(size=(3, size, 3 * size))
+    matrices = sign * (roots @ roots.mT / size + np.eye(size))
+    stack = aligned_zeros(3, whole_lanes(size), whole_lanes(size))
+    stack[:, :size, :size] = np.triu(matrices)
+    sweep(stack, size)
+    expected = np.triu(-np.linalg.inv(matrices))
+    np.testing.assert_allclose(np.triu(stack[:, :size, :size]), expected, atol=2e-6)
