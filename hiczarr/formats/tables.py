@@ -27,7 +27,7 @@ MAX_BYTES = 1 << 30
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _DELIMITERS = "\t;,| "
 _SAMPLED_LINES = 200
-_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+_INVISIBLE = re.compile("[\0\u200b\u2060\ufeff]")
 
 
 class Row(NamedTuple):

@@ -195,4 +195,4 @@ def _one_spelling(
 
 
 def _plain(value: str) -> str:
-    return "".join(unicodedata.normalize("NFC", value).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", value).casefold().split())
