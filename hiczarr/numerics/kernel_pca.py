@@ -23,7 +23,7 @@ class Kernel:
     degree: int = 3
 
     def __call__(self, gram: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """In float64. `left` and `right` are the squared lengths of the rows' and columns' cells."""
+        """In float64. `left` and `right` are the squared lengths of each side's cells."""
         values = gram.astype(np.float64)
         if self.name == "cosine":
             values /= np.sqrt(np.where(left > 0, left, 1))[:, None]

@@ -1,14 +1,15 @@
 """What an embedding is told, the table of its methods, and what it records."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from hiczarr.genome import parse_size
-from hiczarr.schema.base import Document, Model, Parameters
+from hiczarr.schema.base import Document, Parameters
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.impute import Method as ImputeMethod
+from hiczarr.schema.store import MAX_BINS
 
 KernelName = Literal["linear", "sigmoid", "rbf", "cosine", "polynomial"]
 Solver = Literal["auto", "exact", "truncated", "landmark"]
@@ -110,6 +111,11 @@ class EmbedParameters(Parameters):
             raise ValueError(f"--landmarks has no meaning for the {self.solver} solver.")
         return self
 
+    @property
+    def staged(self) -> bool:
+        """Whether each chromosome is reduced before they are joined."""
+        return self.method == "raw-pca" or (self.share is not None and self.share < 1)
+
 
 def _implied_method(given: dict[str, Any]) -> str:
     """The first method that has all of the options given."""
@@ -120,18 +126,14 @@ def _implied_method(given: dict[str, Any]) -> str:
     return next(iter(METHODS))
 
 
-class ProjectedChromosome(Model):
-    name: str
-    features: int = Field(gt=0)
-    form: Literal["weights", "cells"]
-    """What the run keeps: weights on the features, or the features of the basis cells."""
-
-
 class ProjectionLayout(Document):
     """How a `pca`, `kpca` or `raw-pca` run places a cell."""
 
     step: ClassVar[str] = "embed"
     key: ClassVar[str] = "projection"
 
-    chromosomes: list[ProjectedChromosome] = Field(min_length=1)
-    """The arrays of each are in the group `chromosomes/<its position here>`."""
+    form: Literal["weights", "cells", "kernel"]
+    """`weights` on each chromosome's features; or the basis cells' features, with coefficients
+    for each chromosome's inner products (`cells`) or for a `kernel` of their sum."""
+    bins: dict[str, Annotated[int, Field(gt=0, le=MAX_BINS)]] = Field(min_length=1)
+    """Each chromosome's. Its arrays are in the group `chromosomes/<its position here>`."""

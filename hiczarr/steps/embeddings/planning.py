@@ -41,7 +41,7 @@ def settle(parameters: EmbedParameters, store: Store, fitted: int) -> EmbedParam
     share, solver, landmarks = parameters.share, parameters.solver, parameters.landmarks
     if parameters.method == "pca" and share is None:
         share = 0.2 if imputation.walks else 1.0
-    staged = share is not None and share < 1
+    staged = parameters.model_copy(update={"share": share}).staged
     if solver == "auto" and (landmarks or fitted > EXACT_CELLS):
         solver = "landmark"
     elif solver in ("auto", "truncated"):
