@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from hiczarr.genome import Genome
 from hiczarr.schema.base import Document, Model, Parameters
+from hiczarr.schema.multiview import MultiviewSettings
 
 UNKNOWN = "unknown"
 MAX_CLASSES = 500
@@ -45,7 +46,7 @@ class ScannSettings(Model):
     balance: Share = 0.5
 
 
-Settings = StackSettings | ScannSettings | BaseSettings
+Settings = MultiviewSettings | StackSettings | ScannSettings | BaseSettings
 
 
 class ClassifyParameters(Parameters):

@@ -6,6 +6,7 @@ from typing import cast
 from hiczarr.steps.models.protocol import Method
 
 MODELS = {
+    "multiview": "multiview",
     "stack": "embedded",
     "scann": "embedded",
     "ridge": "embedded",
