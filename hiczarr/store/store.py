@@ -157,19 +157,29 @@ class Store:
         """The record of a run, also of one that was dropped or is only cited."""
         return self._made.get(run_id)
 
-    def resolve(self, name: str, step: str | None = None) -> Run:
-        """The run that a tag, an id or the start of an id names."""
+    def identify(self, name: str) -> str:
+        """The id that a tag, an id or the start of one stands for, even if the run is gone."""
         wanted = self.tags.get(name, name)
-        found = [run for run in self.runs() if len(wanted) >= 4 and run.id.startswith(wanted)]
+        found = [run_id for run_id in self._made if len(wanted) >= 4 and run_id.startswith(wanted)]
         if len(found) != 1:
             tags = f"Its tags are {', '.join(self.tags)}" if self.tags else "It has no tags"
             raise InputError(
                 f"{self.location} has {'several runs' if found else 'no run or tag'} named "
                 f"{name!r}. {tags}; `hiczarr log` lists its runs."
             )
-        if step not in (None, found[0].step):
-            raise InputError(f"{name!r} is a run of {found[0].step}; one of {step} is needed.")
         return found[0]
+
+    def resolve(self, name: str, step: str | None = None) -> Run:
+        """The run that a tag, an id or the start of an id names."""
+        run = self.find(self.identify(name))
+        if run is None:
+            raise InputError(
+                f"{name!r} names a run that was dropped from {self.location}, or left out of this "
+                f"copy. `hiczarr log STORE {name}` shows how it was made."
+            )
+        if step not in (None, run.step):
+            raise InputError(f"{name!r} is a run of {run.step}; one of {step} is needed.")
+        return run
 
     def inputs(self, run: Run, role: str) -> list[Run]:
         """The runs that played a role in making this one."""
