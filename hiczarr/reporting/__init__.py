@@ -1,0 +1,1 @@
+"""Figures, words and the HTML page. Nothing here knows of a store."""

@@ -1,0 +1,138 @@
+"""The house style, on figures that need no pyplot and leave matplotlib's settings alone."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from io import BytesIO
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+from matplotlib.artist import Artist
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from hiczarr.reporting.palette import FAINT, INK, MUTED, Look
+from hiczarr.reporting.text import compact, shorten, visible
+
+P = ParamSpec("P")
+
+HALF, FULL = 5.1, 10.6
+"""Widths in inches. The page shows an inch as 100 pixels."""
+HEIGHT = 3.4
+
+_STYLE: Any = {
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9,
+    "text.color": INK,
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": INK,
+    "axes.linewidth": 0.7,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": FAINT,
+    "grid.linewidth": 0.4,
+    "lines.linewidth": 1.6,
+    "legend.frameon": False,
+    "legend.handletextpad": 0.4,
+    "legend.columnspacing": 1.1,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "image.interpolation": "none",
+    "savefig.dpi": 200,
+    "svg.fonttype": "none",  # Text stays editable, and the reader's fonts fill in other scripts.
+    "svg.hashsalt": "hiczarr",
+}
+_OURS = ("axes", "figure", "font", "image", "legend", "lines", "savefig", "svg", "text")
+"""Families of settings in which a user's matplotlibrc has no say."""
+_DEFAULTS: Any = {k: v for k, v in mpl.rcParamsDefault.items() if k.partition(".")[0] in _OURS}
+
+
+@contextmanager
+def _house_style() -> Iterator[None]:
+    with mpl.rc_context(_DEFAULTS | _STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+ .* missing")
+        yield
+
+
+class Chart(Figure):
+    """A matplotlib figure that keeps its style when it is saved or shown in a notebook."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with _house_style():
+            super().savefig(*arguments, **options)
+
+    def svg(self) -> bytes:
+        saved = BytesIO()
+        self.savefig(saved, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
+        # Some XML readers fetch the address that the document type names.
+        return b"<svg" + saved.getvalue().partition(b"<svg")[2]
+
+    def _repr_svg_(self) -> str:
+        return self.svg().decode()
+
+
+def chart(width: float = HALF, height: float = HEIGHT) -> Chart:
+    return Chart(figsize=(width, height), layout="constrained")
+
+
+def styled(draw: Callable[P, Chart]) -> Callable[P, Chart]:
+    """Mark a function that draws a chart."""
+
+    @wraps(draw)
+    def in_style(*arguments: P.args, **options: P.kwargs) -> Chart:
+        with _house_style():
+            return draw(*arguments, **options)
+
+    return in_style
+
+
+def literal(text: str, most: int = 28) -> str:
+    """A user's text as matplotlib must be given it, which reads `$...$` as a formula."""
+    return shorten(visible(text), most).replace("$", r"\$")
+
+
+def marker(look: Look, size: float) -> dict[str, Any]:
+    """Arguments of `plot` for dots about `size` points across."""
+    # matplotlib scales an outline to its farthest corner, which would undo the equal areas.
+    reach = max(abs(coordinate) for corner in look.shape for coordinate in corner)
+    outline = [*look.shape, look.shape[0]]
+    return {"color": look.colour, "marker": outline, "ms": size * reach, "mew": 0}
+
+
+def legend(figure: Chart, names: Sequence[str], keys: Sequence[Look | Artist]) -> None:
+    """A legend below the plot, which makes the figure taller by what it needs."""
+    texts = [literal(name, 40) for name in names]
+    width, height = figure.get_size_inches()
+    columns = max(1, min(len(texts), int(width / (0.55 + 0.07 * max(map(len, texts))))))
+    handles = [
+        Line2D([], [], ls="", **marker(key, 6.5)) if isinstance(key, Look) else key for key in keys
+    ]
+    made = figure.legend(
+        handles, ["."] * len(texts), loc="outside lower center", ncols=columns, handlelength=1.5
+    )
+    # Given at once, a label that starts with an underscore would be left out.
+    for entry, text in zip(made.get_texts(), texts, strict=True):
+        entry.set_text(text)
+    figure.set_size_inches(width, height + 0.19 * (-(-len(texts) // columns) - 1))
+
+
+def log_ticks(axis: Axis, write: Callable[[float], str] = compact) -> None:
+    """Plain numbers on a logarithmic axis whose limits are set."""
+    low, high = sorted(axis.get_view_interval())
+    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=8) if high > 5 * low else MaxNLocator(5))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
+
+
+def share_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.3g}%"))

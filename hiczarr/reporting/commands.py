@@ -1,0 +1,93 @@
+"""The shell commands that made a store's runs."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from hiczarr.reporting.text import visible
+from hiczarr.schema.classify import ClassifyParameters
+from hiczarr.schema.cluster import ClusterParameters
+from hiczarr.schema.compare import CompareParameters
+from hiczarr.schema.embed import IMPORTED, EmbedParameters
+from hiczarr.schema.ingest import IngestParameters
+from hiczarr.schema.store import Citation, Recipe, Record, Run, Tag
+
+PLACEHOLDERS = ("INPUT", "SIZES_FILE", "TABLE", "REFERENCE")
+"""What stands for a path that a store does not record."""
+
+_WITH_DEFAULTS: dict[str, Any] = {
+    kind.step: kind
+    for kind in (
+        *(IngestParameters, EmbedParameters, ClassifyParameters),
+        *(ClusterParameters, CompareParameters),
+    )
+}
+_INPUT_OPTIONS = {"imputation": "imputation", "projection": "embedding", "embedding": "embedding"}
+_SINGULAR = {"methods": "method", "studies": "study"}
+_WRITES_OWN_COLUMNS = ("ingest", "cluster")
+
+
+def script(records: Iterable[Record], store: str) -> list[str]:
+    """A line for each record: as it was typed, or else worked out from the run's parameters."""
+    lines: list[str] = []
+    for record in records:
+        typed = record.origin.command
+        # A store is someone else's word, and a reader may paste these lines into a shell.
+        words = list(typed) if typed and typed[0] == "hiczarr" else _worked_out(record, store)
+        line = shlex.join(map(visible, words))
+        if line and line not in lines[-1:]:
+            lines.append(line)
+    return lines
+
+
+def _worked_out(record: Record, store: str) -> list[str]:
+    match record.entry:
+        case Tag(name=name, run=str(run)):
+            return ["hiczarr", "tag", store, name, run]
+        case Run(recipe=recipe) | Citation(recipe=recipe) if recipe.step == "table":
+            return _table_change(recipe.parameters, store)
+        case Run(recipe=recipe) | Citation(recipe=recipe):
+            inputs = ["INPUT"] if recipe.step == "ingest" else []
+            return ["hiczarr", recipe.step, store, *inputs, *_as_words(_options(recipe))]
+    return []
+
+
+def _table_change(given: Mapping[str, Any], store: str) -> list[str]:
+    if given["source"] in _WRITES_OWN_COLUMNS:
+        return []
+    options = {"cells": given["source"] if given["columns"] else None, "drop": given["removed"]}
+    return ["hiczarr", "cells", store, *_as_words(options)]
+
+
+def _options(recipe: Recipe) -> dict[str, Any]:
+    """Parameters have the names of the command line's options, with these exceptions."""
+    options: dict[str, Any] = dict(recipe.parameters)
+    if kind := _WITH_DEFAULTS.get(recipe.step):
+        options = kind.model_validate(options).model_dump(mode="json", exclude_defaults=True)
+    if recipe.step == "ingest" and options["genome"] == "custom":
+        options["genome"] = "SIZES_FILE"
+    elif recipe.step == "qc":
+        options = {"preset": "none"} | options
+    elif recipe.step == "predict":
+        options["reference"] = f"REFERENCE@{options['reference']}"
+    elif recipe.step == "embed" and options["method"] == IMPORTED:
+        options = {"scores": "TABLE"}
+    elif recipe.step == "classify":
+        model: Any = recipe.parameters["model"]
+        options |= {**options["model"], "model": model["name"], "name": None}
+    if recipe.step != "compare":
+        for role in recipe.inputs.keys() & _INPUT_OPTIONS.keys():
+            # A run's id is a hash of how it was made, so the lines above make the same one.
+            options |= {"resolution": None, "max_distance": None}
+            options[_INPUT_OPTIONS[role]] = recipe.inputs[role][-1]
+    return options
+
+
+def _as_words(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, given in options.items():
+        option = f"--{_SINGULAR.get(name, name).replace('_', '-')}"
+        for value in given if isinstance(given, list) else [given]:
+            if value is True:
+                yield option
+            elif value is not None and value is not False:
+                yield from (option, str(value))

@@ -1,0 +1,114 @@
+"""What a report is made of, before any of it is drawn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+if TYPE_CHECKING:
+    from hiczarr.reporting.chart import Chart
+    from hiczarr.reporting.explorer import Explorer
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a reader should know, in a sentence or two."""
+
+    text: str
+    warning: bool = False
+    section: str = ""
+    """The key of the section that shows the evidence."""
+
+
+@dataclass(frozen=True)
+class Headline:
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    kind: ClassVar[str] = "plot"
+
+    name: str
+    """Its key in `Report.figures`, and its file name when saved."""
+    title: str
+    caption: str
+    draw: "Callable[[], Chart]"
+    """Picklable, so that another process can draw it."""
+    explorer: "Explorer | None" = None
+    """What takes its place where scripts run."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number in a table, with its interval or another remark beneath it."""
+
+    text: str
+    remark: str = ""
+
+
+Entry = str | int | Value
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: ClassVar[str] = "table"
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Entry]]
+    caption: str = ""
+    width: Literal["half", "full"] = "full"
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Text to copy: a paragraph, or lines for a shell."""
+
+    kind: ClassVar[str] = "passage"
+
+    title: str
+    text: str
+    caption: str = ""
+    code: bool = False
+
+
+Block = Plot | Table | Passage
+
+
+@dataclass
+class Section:
+    key: str
+    title: str
+    introduction: str = ""
+    outdated: Sequence[str] = ()
+    """What has changed in the store since its result was made."""
+    blocks: list[Block] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    headlines: list[Headline] = field(default_factory=list)
+
+    def find(self, text: str) -> None:
+        self.findings.append(Finding(text, False, self.key))
+
+    def warn(self, text: str) -> None:
+        self.findings.append(Finding(text, True, self.key))
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Warnings first, and each said once."""
+        found: dict[str, Finding] = {}
+        for finding in (own for section in self.sections for own in section.findings):
+            found.setdefault(finding.text, finding)
+        return sorted(found.values(), key=lambda finding: not finding.warning)
+
+    @property
+    def plots(self) -> list[Plot]:
+        return [b for section in self.sections for b in section.blocks if isinstance(b, Plot)]

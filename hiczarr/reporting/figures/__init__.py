@@ -1,0 +1,1 @@
+"""Plain functions from arrays to matplotlib figures, a module for each subject."""

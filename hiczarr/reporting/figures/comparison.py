@@ -1,0 +1,67 @@
+"""Methods side by side, and scores as one setting varies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+
+from hiczarr.reporting.chart import FULL, Chart, chart, legend, literal, marker, styled
+from hiczarr.reporting.palette import BLUE, ORANGE, SHAPES, Look
+from hiczarr.schema.compare import Row, Study
+from hiczarr.schema.evaluation import METRIC_TITLES
+
+_KINDS = {True: Look(BLUE, SHAPES[0]), False: Look(ORANGE, SHAPES[2])}
+_SHOWN = ("accuracy", "balanced_accuracy", "ari")
+
+
+@styled
+def ranking(rows: Sequence[Row]) -> Chart:
+    """Three scores of each method, with their intervals."""
+    rows = sorted(rows, key=lambda row: (not row.supervised, -row.metrics.accuracy.value))
+    figure = chart(FULL, 1.1 + 0.27 * len(rows))
+    panels = figure.subplots(1, len(_SHOWN), sharey=True)
+    for axes, metric in zip(panels, _SHOWN, strict=True):
+        for place, row in enumerate(rows):
+            score, look = getattr(row.metrics, metric), _KINDS[row.supervised]
+            axes.plot([score.low, score.high], [place, place], color=look.colour)
+            axes.plot(score.value, place, **marker(look, 6.5))
+        lowest = min(0, *(getattr(row.metrics, metric).low for row in rows))
+        axes.set(xlabel=METRIC_TITLES[metric], xlim=(lowest - 0.03, 1.03))
+        axes.tick_params(axis="y", length=0)
+        axes.grid()
+    panels[0].set_yticks(range(len(rows)), [literal(row.method) for row in rows])
+    panels[0].set_ylim(len(rows) - 0.4, -0.6)
+    kinds = list(dict.fromkeys(row.supervised for row in rows))
+    names = ["supervised" if kind else "unsupervised" for kind in kinds]
+    legend(figure, names, [_KINDS[kind] for kind in kinds])
+    return figure
+
+
+@styled
+def sweep(study: Study) -> Chart:
+    """Accuracy and its interval at each setting. Unsupervised methods are dashed."""
+    figure = chart()
+    axes = figure.add_subplot(xlabel=literal(study.varies, 60), ylabel="accuracy")
+    numeric = all(p.value is not None and p.value >= study.logarithmic for p in study.points)
+    places = {point.setting: float(point.value or 0) for point in study.points}
+    if not numeric:
+        places = {setting: place for place, setting in enumerate(places)}
+    elif study.logarithmic:
+        places = {setting: np.log(value) for setting, value in places.items()}
+    methods = list(dict.fromkeys(point.method for point in study.points))
+    keys: list[Artist] = []
+    for code, method in enumerate(methods):
+        points = [point for point in study.points if point.method == method]
+        points.sort(key=lambda point: places[point.setting])
+        aside = 0 if numeric else 0.1 * (code - (len(methods) - 1) / 2)
+        x = [places[point.setting] + aside for point in points]
+        scores, look = [point.metrics.accuracy for point in points], Look.of(code)
+        line = ("-" if points[0].supervised else "--") if numeric else ""
+        axes.vlines(x, [s.low for s in scores], [s.high for s in scores], look.colour, lw=1)
+        keys += axes.plot(x, [s.value for s in scores], ls=line, **marker(look, 5))
+    names = [literal(setting).replace(" + ", "\n+ ") for setting in places]
+    axes.set_xticks(list(places.values()), names, rotation=45 * (len(names) > 8))
+    axes.margins(x=0.05 if numeric else 0.12)
+    axes.grid(axis="y")
+    legend(figure, methods, keys)
+    return figure

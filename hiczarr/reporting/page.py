@@ -1,0 +1,81 @@
+"""The one HTML file. All text is escaped, and its policy lets it load and run nothing else."""
+
+import hashlib
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup, escape
+
+from hiczarr.reporting.content import Page, Plot, Table, Value
+from hiczarr.reporting.text import visible
+
+_PIXELS_PER_INCH = 100
+_WIDEST_HALF = 600
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A drawn plot. It is shown through `<img>`, where nothing in an SVG can run."""
+
+    source: str
+    width: int
+    height: int
+
+    @property
+    def wide(self) -> bool:
+        return self.width > _WIDEST_HALF
+
+
+def draw(plot: Plot) -> Picture:
+    figure = plot.draw()
+    width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
+    return Picture(b64encode(figure.svg()).decode(), width, height)
+
+
+def render(page: Page, pictures: Mapping[str, Picture]) -> str:
+    """The page, given the picture of each of its plots by name."""
+    style, script = _asset("page.css"), _asset("page.js") + _asset("explorer.js")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src '{_digest(style)}'; "
+        f"script-src '{_digest(script)}'; base-uri 'none'; form-action 'none'"
+    )
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else visible(value),
+    )
+    environment.filters |= {"prose": _prose, "numeric_columns": _numeric_columns}
+    environment.tests["value"] = lambda entry: isinstance(entry, Value)
+    return environment.from_string(_asset("page.html")).render(
+        page=page,
+        sections=[section for section in page.sections if section.blocks],
+        pictures=pictures,
+        policy=Markup(policy),
+        style=Markup(style),
+        script=Markup(script),
+    )
+
+
+def _asset(name: str) -> str:
+    return (files("hiczarr.reporting") / "assets" / name).read_text("utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
+
+
+def _prose(text: str) -> Markup:
+    """Escaped text, with hiczarr's own commands and options set as code."""
+    commands = r"`((?:hiczarr |--)[a-zA-Z .-]+)`"
+    return Markup(re.sub(commands, r"<code>\1</code>", str(escape(visible(text)))))
+
+
+def _numeric_columns(table: Table) -> list[bool]:
+    columns = range(len(table.header))
+    return [any(not isinstance(row[column], str) for row in table.rows) for column in columns]

@@ -1,0 +1,116 @@
+"""The embedding, and the columns that can colour it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from hiczarr.classifiers.answers import Reason
+from hiczarr.errors import InputError, ResourceError
+from hiczarr.reporting.content import Plot, Section
+from hiczarr.reporting.explorer import MAX_COMPONENTS, Explorer, Measure
+from hiczarr.reporting.figures.embedding import scatter
+from hiczarr.reporting.palette import MAX_GROUPS, Groups
+from hiczarr.reporting.text import counted
+from hiczarr.steps.cells import group_rows
+from hiczarr.steps.embeddings.result import Embedding
+from hiczarr.steps.sections.subject import Subject, draw_rows
+
+_PREVIEW_CELLS = 1000
+_LEAST_PREVIEWED = 4
+
+
+def embedding(subject: Subject) -> Section:
+    run = subject.embedding
+    section = subject.section("embedding", "Embedding", run)
+    if run:
+        stored = Embedding.of(subject.store, run)
+        scores = stored.scores[: len(subject.cells), :MAX_COMPONENTS]
+        rows = np.flatnonzero(np.isfinite(scores).all(axis=1))
+        scores = scores[rows]
+        section.introduction = (
+            f"The {stored.parameters.method} embedding of {counted(len(rows), 'cell')}, in "
+            f"{counted(stored.scores.shape[1], 'component')}. "
+        )
+    else:
+        rows, scores = _preview(subject)
+        which = "all the" if len(rows) == subject.usable.sum() else "a sample of"
+        section.introduction = (
+            f"The store holds no embedding, so {which} {len(rows):,} usable cells were embedded "
+            "for this report alone; `hiczarr embed` makes one of every cell and keeps it. "
+        )
+    if not scores.size:
+        return section
+    section.introduction += (
+        "Near cells have like contacts. Types that overlap in two components may part in others."
+    )
+    columns = [
+        own.take(rows) if isinstance(own, Groups) else own._replace(values=own.values[rows])
+        for own in _columns(subject)
+    ]
+    explorer = Explorer([subject.cells.names[row] for row in rows], scores, columns)
+    draw = partial(scatter, scores[:, :4], subject.groups.take(rows))
+    section.blocks.append(Plot("embedding", "Cells", "", draw, explorer))
+    return section
+
+
+def _preview(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their scores. The sample takes in rare groups whole."""
+    from hiczarr.steps.embeddings.multiview import embed_rows
+
+    rows = np.flatnonzero(subject.usable)
+    if len(rows) > _PREVIEW_CELLS:
+        codes = subject.groups.codes[rows]
+        share = _PREVIEW_CELLS // (2 * len(np.unique(codes)))
+        floor = np.concatenate([draw_rows(rows[codes == c], share) for c in np.unique(codes)])
+        rows = np.union1d(floor, draw_rows(np.setdiff1d(rows, floor), _PREVIEW_CELLS - len(floor)))
+    if len(rows) >= _LEAST_PREVIEWED:
+        with suppress(InputError, ResourceError):  # The rest of the report needs no embedding.
+            return rows, embed_rows(subject.job, rows)[:, :MAX_COMPONENTS]
+    return rows[:0], np.empty((0, 0))
+
+
+def _columns(subject: Subject) -> Iterator[Groups | Measure]:
+    """The most telling first, since the tooltip shows the first few."""
+    cells, groups = subject.cells, subject.groups
+
+    def grouped(title: str, values: Sequence[str | None], rest: str = "no value") -> Groups:
+        return Groups.of(title, group_rows(values), len(cells), rest=rest)
+
+    if groups.title:
+        yield groups
+    if labelling := subject.labelling:
+        answers, predicted = labelling.answers, subject.predicted(labelling, groups.names)
+        if groups.title != predicted.title or groups.title in cells.columns:
+            yield predicted
+        probability = np.full(len(cells), np.nan)
+        probability[: len(answers.reasons)] = answers.probability
+        yield Measure("probability", probability.round(3))
+    yield Measure("contacts", cells.contacts, logarithmic=True)
+    for name in cells.columns:
+        if name != groups.title:
+            yield _table_column(name, cells.groups(name), len(cells), groups.names)
+    if labelling and answers.reasons.any():
+        reasons = [Reason(reason).text or None for reason in answers.reasons]
+        yield grouped("why unknown", reasons, rest="has a type")
+    yield Measure("cis share", cells.cis_share.round(3))
+    yield Measure("short-range share", cells.short_range_share.round(3))
+    if not cells.passed.all():
+        yield grouped("quality control", [why or None for why in cells.failures], rest="passed")
+    if len(cells.batches) > 1:
+        numbered = enumerate(cells.batches, 1)
+        yield grouped("ingest", [str(n) for n, batch in numbered for _ in batch.cells.names])
+
+
+def _table_column(
+    name: str, rows: dict[str | None, np.ndarray], cells: int, like: Sequence[str]
+) -> Groups | Measure:
+    """A column of many different numbers is a measure. Any other names groups."""
+    if len(rows) > MAX_GROUPS or any("." in value for value in rows if value):
+        values = np.full(cells, np.nan)
+        with suppress(ValueError):
+            for value, own in rows.items():
+                values[own] = float(value or "nan")
+            return Measure(name, np.where(np.isfinite(values), values, np.nan))
+    return Groups.of(name, rows, cells, like)

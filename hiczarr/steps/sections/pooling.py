@@ -1,0 +1,83 @@
+"""One pass over a sample of each group's cells, for their distance decay and their mean map."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hiczarr.errors import InputError
+from hiczarr.genome import Chromosome
+from hiczarr.steps.imputation.counts import Counts
+from hiczarr.steps.sections.subject import Subject
+
+MAP_BINS = 320
+"""The most bins along a map's side. More would be smaller than the page's pixels."""
+_BLOCK = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """By the code of a group, sums of contacts in which no cell counts for more than the median."""
+
+    distances: dict[int, np.ndarray]
+    """Cis contacts at each distance, in the store's bins."""
+    maps: dict[int, np.ndarray]
+    chromosome: Chromosome
+    resolution: int
+    """That of the maps."""
+
+
+def pool(subject: Subject) -> Pooled:
+    cells, counts = subject.cells, Counts.of(subject.store)
+    chromosome = _chromosome(subject)
+    coarsening = -(-chromosome.bins(counts.resolution) // MAP_BINS)
+    weights = np.minimum(1, np.median(cells.cis[subject.usable]) / np.maximum(cells.cis, 1))
+    blocks = [
+        (code, rows[start : start + _BLOCK])
+        for code, rows in subject.sample.items()
+        for start in range(0, len(rows), _BLOCK)
+    ]
+    sums = subject.job.stream(
+        partial(_pool_block, counts, chromosome, coarsening),
+        [(rows, weights[rows]) for _, rows in blocks],
+        label="Pooling cells",
+    )
+    pooled = Pooled({}, {}, chromosome, coarsening * counts.resolution)
+    for (code, _), (distances, upper) in zip(blocks, sums, strict=True):
+        pooled.distances[code] = pooled.distances.get(code, 0) + distances
+        pooled.maps[code] = pooled.maps.get(code, 0) + upper + np.triu(upper, 1).T
+    return pooled
+
+
+def _chromosome(subject: Subject) -> Chromosome:
+    """The one named, or the first on which most cells have contacts."""
+    genome, name = subject.store.genome, subject.choices.chromosome
+    if name is not None:
+        for chromosome in genome.featured:
+            if chromosome.name in (name, f"chr{name}"):
+                return chromosome
+        names = ", ".join(chromosome.name for chromosome in genome.featured[:40])
+        raise InputError(f"--chromosome {name!r} is not one that can be shown. These are: {names}.")
+    empty = [c for batch in subject.cells.batches for own in batch.cells.empty for c in own]
+    lacking = np.bincount(np.array(empty, np.intp), minlength=len(genome.chromosomes))
+    by_chromosome = dict(zip(genome.chromosomes, lacking, strict=True))
+    return min(genome.featured, key=lambda c: max(by_chromosome[c], len(subject.cells) / 2))
+
+
+def _pool_block(
+    counts: Counts, chromosome: Chromosome, coarsening: int, block: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    offsets = np.array(counts.genome.offsets(counts.resolution))
+    ends = np.repeat(offsets[1:], np.diff(offsets))
+    place = counts.genome.chromosomes.index(chromosome)
+    side = chromosome.bins(counts.resolution * coarsening)
+    distances, upper = np.zeros(np.diff(offsets).max()), np.zeros((side, side))
+    rows, weights = block
+    for pixels, weight in zip(counts.pixels(rows), weights, strict=True):
+        cis = pixels.bin2 < ends.take(pixels.bin1)
+        distance = (pixels.bin2 - pixels.bin1)[cis]
+        distances += weight * np.bincount(distance, pixels.count[cis], len(distances))
+        own = pixels.cis(*offsets[place : place + 2])
+        pixel = own.bin1 // coarsening * side + own.bin2 // coarsening
+        np.add.at(upper.reshape(-1), pixel, weight * own.count)
+    return distances, upper

@@ -1,0 +1,151 @@
+"""What a report is about: the runs that it shows, and how it groups the cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hiczarr.errors import InputError
+from hiczarr.reporting.content import Section
+from hiczarr.reporting.palette import Groups
+from hiczarr.schema.classify import UNKNOWN
+from hiczarr.schema.embed import METHODS
+from hiczarr.schema.store import Run
+from hiczarr.steps.cells import Cells, group_rows
+from hiczarr.steps.clustering.checks import cluster_columns
+from hiczarr.steps.info import Changes
+from hiczarr.steps.job import Job
+from hiczarr.steps.models.results import Classification, Labelling, Prediction
+from hiczarr.steps.qc import label_column
+from hiczarr.store.store import Store
+
+PREDICTED = "predicted"
+_SAMPLE, _LEAST_OF_A_GROUP, _MOST_OF_A_GROUP = 2000, 40, 300
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user named. Whatever is None is chosen for them."""
+
+    label: str | None = None
+    model: str | None = None
+    embedding: str | None = None
+    cell: str | None = None
+    chromosome: str | None = None
+    markers: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    job: Job
+    cells: Cells
+    choices: Choices
+
+    @property
+    def store(self) -> Store:
+        return self.job.store
+
+    @cached_property
+    def classification(self) -> Classification | None:
+        run = self._labelling_run("classify")
+        return Classification(self.store, run) if run else None
+
+    @cached_property
+    def prediction(self) -> Prediction | None:
+        run = self._labelling_run("predict")
+        return Prediction(self.store, run) if run else None
+
+    @cached_property
+    def labelling(self) -> Labelling | None:
+        """The newer of the two, if the store has its cells."""
+        found = [own for own in (self.classification, self.prediction) if own and len(self.cells)]
+        order = self.store.runs()
+        return max(found, key=lambda own: (not own.run.aside, order.index(own.run)), default=None)
+
+    @cached_property
+    def embedding(self) -> Run | None:
+        if self.choices.embedding:
+            return self.store.resolve(self.choices.embedding, "embed")
+        run, preferred = self.store.latest("embed"), list(METHODS)
+        if run and run.aside:
+            runs = self.store.runs("embed")[::-1]
+            return min(runs, key=lambda own: preferred.index(str(own.recipe.parameters["method"])))
+        return run
+
+    @cached_property
+    def clustering(self) -> Run | None:
+        run = self.store.latest("cluster")
+        return run if run and not run.aside else None
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The types that figures compare: known ones if there are any, else those found."""
+        cells, label = self.cells, self.choices.label
+        if label is None:
+            learnt = self.classification and self.classification.parameters.label
+            label = learnt if learnt in cells.columns else label_column(cells)
+            if self.labelling and not (label and any(cells.column(label))):
+                return self.predicted(self.labelling)
+            label = label or next(iter(set(cluster_columns(self.store)) & {*cells.columns}), None)
+        if label == PREDICTED and label not in cells.columns:
+            if self.labelling is None:
+                raise InputError("--label predicted needs `hiczarr classify` or `predict` first.")
+            return self.predicted(self.labelling)
+        if label is None:
+            return Groups("", ("all cells",), np.zeros(len(cells), np.int16))
+        return Groups.of(label, cells.groups(label), len(cells))
+
+    def predicted(self, labelling: Labelling, like: tuple[str, ...] = ()) -> Groups:
+        answers, classes = labelling.answers, labelling.card.classes
+        types = np.where(answers.reasons, None, np.array(classes, object)[answers.best])
+        like = like if set(classes) <= set(like) else tuple(filter(None, group_rows(classes)))
+        rest = UNKNOWN if len(types) == len(self.cells) else f"{UNKNOWN} or added since"
+        return Groups.of(PREDICTED, group_rows(types), len(self.cells), like, rest)
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """The cells that pass and have a cis contact; where none passes, all that have one."""
+        usable = self.cells.cis > 0
+        return usable & self.cells.passed if (usable & self.cells.passed).any() else usable
+
+    @cached_property
+    def sample(self) -> dict[int, np.ndarray]:
+        """By group, the usable cells whose contacts are read, so that time has a bound."""
+        members = {code: r[self.usable[r]] for code, r in self.groups.members().items()}
+        most = int(np.clip(_SAMPLE // max(len(members), 1), _LEAST_OF_A_GROUP, _MOST_OF_A_GROUP))
+        return {code: draw_rows(rows, most) for code, rows in members.items() if len(rows)}
+
+    @property
+    def sampled(self) -> str:
+        """Which cells `sample` has, to end a sentence."""
+        sizes = [len(rows) for rows in self.sample.values()]
+        if sum(sizes) == np.sum(self.usable & (self.groups.codes >= 0)):
+            return f"{sum(sizes):,} cells"
+        return f"{sum(sizes):,} cells, a random {max(sizes):,} of any group that has more"
+
+    def section(self, key: str, title: str, run: Run | None) -> Section:
+        """An empty section about a run, marked if the run is outdated."""
+        section = Section(key, title, outdated=Changes(self.cells).since(run) if run else ())
+        if run and section.outdated:
+            section.warn(
+                f"The result of {run.recipe.title} is outdated: {', and '.join(section.outdated)}. "
+                f"Run `hiczarr {run.step}` again."
+            )
+        return section
+
+    def _labelling_run(self, step: str) -> Run | None:
+        if name := self.choices.model:
+            run = self.store.resolve(name)
+            if run.step not in ("classify", "predict"):
+                raise InputError(f"{name!r} is a run of {run.step}, not of classify or predict.")
+            return run if run.step == step else None
+        newest = self.store.latest(step)
+        if not (newest and newest.aside):
+            return newest
+        # Of the models that a comparison made, the first is the default one, on all the cells.
+        return next(run for run in self.store.runs(step) if run.recipe.uses == newest.recipe.uses)
+
+
+def draw_rows(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the rows, the same each time."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
