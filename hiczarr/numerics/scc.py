@@ -6,54 +6,75 @@ than that number of pixels. Pixels outside that set are zero in both, so only tw
 the pair, and both are matrix products.
 """
 
+from itertools import combinations_with_replacement, product
+
 import numpy as np
 
-from hiczarr.numerics.counts import CisCounts
 from hiczarr.numerics.jit import kernel
+from hiczarr.numerics.pools import Contacts
 
+_TILE = 512
 _FLAT = np.float32(1e-5)
 """A stratum is constant if its variance is this share of its mean square: rounding error."""
 
 
-def strata(counts: CisCounts, reach: int, pad: int) -> np.ndarray:
-    """Diagonals 1 to `reach` of each cell's mean-filtered matrix, as (diagonal, cell, first bin).
+def strata(contacts: Contacts, bins: np.ndarray, reach: int, pad: int) -> list[np.ndarray]:
+    """For each chromosome, diagonals 1 to `reach` after the mean filter: (cell, diagonal, bin).
 
     As in the `hicrep` package, the filter sees only those same diagonals of the upper triangle.
     """
-    reach, bins = min(reach, counts.bins - 1), counts.bins
-    distance = counts.bin2 - counts.bin1
-    near = counts.where((distance > 0) & (distance <= reach))
-    band = np.zeros((reach + 4 * pad, len(counts), bins + 2 * pad), np.float32)
-    band[near.bin2 - near.bin1 - 1 + 2 * pad, near.cell, near.bin1 + pad] = near.count
-    sums = np.zeros((reach, len(counts), bins), np.float32)
-    for down in range(2 * pad + 1):
-        for right in range(2 * pad + 1):
-            first = 2 * pad + right - down
-            sums += band[first : first + reach, :, down : down + bins]
+    reach, distance = min(reach, bins.max() - 1), contacts.bin2 - contacts.bin1
+    near = np.flatnonzero((distance > 0) & (distance <= reach))
+    band = np.zeros((contacts.cells, reach, bins.sum()), np.float32)
+    band[contacts.cell[near], distance[near] - 1, contacts.bin1[near]] = contacts.count[near]
+    chromosomes = np.split(band, np.cumsum(bins)[:-1], axis=2)
+    return [_filtered(own[:, : own.shape[2] - 1], pad) for own in chromosomes]
+
+
+def scc(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """One chromosome's SCC between each cell of two `strata`. It is 0 where it is undefined."""
+    weighted, weights, products, shared = np.zeros((4, len(left), len(right)), np.float32)
+    for ours, theirs in zip(left.swapaxes(0, 1), right.swapaxes(0, 1), strict=True):
+        our_pixels, their_pixels = (ours > 0).astype(np.float32), (theirs > 0).astype(np.float32)
+        np.matmul(ours, theirs.T, out=products)
+        np.matmul(our_pixels, their_pixels.T, out=shared)
+        moments = _moments(ours, our_pixels), _moments(theirs, their_pixels)
+        _add_stratum(products, shared, *moments, weighted, weights)
+    return weighted / np.maximum(weights, 1)
+
+
+def all_pairs(cells: np.ndarray) -> np.ndarray:
+    """`scc(cells, cells)`, for half the work, in tiles that stay in the cache."""
+    matrix = np.empty((len(cells), len(cells)), np.float32)
+    tiles = [slice(start, start + _TILE) for start in range(0, len(cells), _TILE)]
+    for rows, columns in combinations_with_replacement(tiles, 2):
+        matrix[rows, columns] = tile = scc(cells[rows], cells[columns])
+        matrix[columns, rows] = tile.T
+    return matrix
+
+
+def _filtered(band: np.ndarray, pad: int) -> np.ndarray:
+    _, reach, bins = band.shape
+    padded, sums = np.pad(band, [(0, 0), (2 * pad, 2 * pad), (pad, pad)]), np.zeros_like(band)
+    for down, right in product(range(2 * pad + 1), repeat=2):
+        first = 2 * pad + right - down
+        sums += padded[:, first : first + reach, down : down + bins]
     position = np.arange(bins)
     window = pad + 1 + np.minimum(np.minimum(position, position[::-1]), pad)
-    for diagonal, stratum in enumerate(sums, 1):
+    for diagonal, stratum in enumerate(sums.swapaxes(0, 1), 1):
         stratum[:, :-diagonal] /= window[:-diagonal] * window[diagonal:]
         stratum[:, -diagonal:] = 0
     return sums
 
 
-def scc(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """One chromosome's SCC between each cell of two `strata`. It is 0 where it is undefined."""
-    weighted = np.zeros((left.shape[1], right.shape[1]), np.float32)
-    weights = np.zeros_like(weighted)
-    products, shared = np.empty_like(weighted), np.empty_like(weighted)
-    for ours, theirs in zip(left, right, strict=True):
-        np.matmul(ours, theirs.T, out=products)
-        np.matmul(np.sign(ours), np.sign(theirs).T, out=shared)
-        _add_stratum(products, shared, _moments(ours), _moments(theirs), weighted, weights)
-    return weighted / np.maximum(weights, 1)
-
-
-def _moments(stratum: np.ndarray) -> np.ndarray:
+def _moments(stratum: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Each cell's number of pixels with a contact, their sum and their sum of squares."""
-    powers = (np.sign(stratum), stratum, stratum * stratum)
-    return np.stack([power.sum(axis=1) for power in powers])
+    return np.stack(
+        [
+            np.einsum("ij,ij->i", *pair)
+            for pair in combinations_with_replacement((pixels, stratum), 2)
+        ]
+    )
 
 
 @kernel

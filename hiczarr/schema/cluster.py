@@ -22,7 +22,7 @@ class ClusterParameters(Parameters):
     """None takes the count that the ladder of Leiden partitions suggests."""
     leiden_resolution: float | None = Field(None, gt=0, le=100)
     """Run plain Leiden at this resolution of modularity, and choose nothing."""
-    max_overlap: float = Field(0.04, ge=0, le=1)
+    max_overlap: float = Field(0.03, ge=0, le=1)
     """Clusters that overlap no more than this are distinct."""
     neighbours: int | None = Field(None, ge=2, le=200)
     """None is the square root of the number of cells, up to 20."""
@@ -62,18 +62,20 @@ class Choice(Model):
 class Influence(Model):
     """How far the embedding and the clusters follow depth, or a batch column."""
 
-    column: str | None
-    """None is depth: the logarithm of each cell's cis contacts."""
+    source: str
+    """`depth` (the logarithm of a cell's cis contacts), `ingest` (the batches), or a column."""
     components: list[float]
     """The share of each component's variance that it explains."""
     overall: float
     """The share of all components' variance together."""
     clusters: float
-    """The share of depth's variance that the clusters explain; their AMI with a column."""
+    """The share of the variance of membership that a column explains, or of depth that
+    membership explains. Near 1, the clusters are little else."""
 
 
 class Clusters(Document):
-    """Describes the array `clusters`: each cell's cluster, from 1 by size, or 0 for none."""
+    """Describes three arrays: `clusters`, each cell's cluster from 1 by size, or 0 for none;
+    `rows`, the cells clustered directly; and `scores`, theirs after any batch correction."""
 
     step: ClassVar[str] = "cluster"
     key: ClassVar[str] = "description"
@@ -84,8 +86,6 @@ class Clusters(Document):
     components: int
     choices: list[Choice]
     """The partitions around the one taken, if Leiden's ladder was consulted."""
-    influences: list[Influence]
-    """Measured on what was clustered, so after any correction."""
     metrics: Metrics | None
     """Against the label, through the best one-to-one matching."""
     scored: int

@@ -35,9 +35,12 @@ _SOLVED = {"solver": "auto", "landmarks": None}
 _KERNEL = {"kernel": "sigmoid", "gamma": None, "coef0": None, "degree": None}
 
 METHODS = {
+    "multiview": Method("multiview", None, {"landmarks": None}),
     "pca": Method("pca", "schicluster", {"share": None, **_SOLVED}),
     "kpca": Method("pca", "schicstackl", {**_KERNEL, **_SOLVED}),
     "raw-pca": Method("pca", "none", {"share": 0.2, **_SOLVED}),
+    "decay": Method("decay", None, {"landmarks": None}),
+    "hicrep-mds": Method("hicrep", None, {"landmarks": None}),
     IMPORTED: Method("imported"),
 }
 """The first is the default."""

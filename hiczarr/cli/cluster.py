@@ -1,0 +1,160 @@
+"""`hiczarr cluster`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from hiczarr.cli import options
+
+if TYPE_CHECKING:
+    from hiczarr.steps.clustering.results import Clustering
+
+_SIZES_SHOWN = 12
+_COMPONENTS_SHOWN = 8
+
+
+def cluster(
+    store: options.Store,
+    method: Annotated[
+        str, Option(metavar="NAME", help="leiden, kmeans, spectral, gmm or hierarchical.")
+    ] = "leiden",
+    clusters: Annotated[
+        int | None,
+        Option(metavar="K", help="How many to make. By default, the most that are distinct."),
+    ] = None,
+    embedding: Annotated[
+        str | None,
+        Option(metavar="RUN", help="An embedding's id, tag or method. By default, multiview."),
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="Score the clusters against this column.")
+    ] = None,
+    batch: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Correct for this column with Harmony. May be repeated."),
+    ] = None,
+    column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The column that takes the clusters. By default, cluster."),
+    ] = None,
+    out: options.Out = None,
+    components: Annotated[
+        int | None, Option(metavar="N", help="Use only the embedding's first so many.")
+    ] = None,
+    neighbours: Annotated[
+        int | None,
+        Option(metavar="N", help="Of each cell. By default, the root of the cell count, up to 20."),
+    ] = None,
+    max_overlap: Annotated[
+        float | None,
+        Option(metavar="X", help="The most that distinct clusters overlap. By default, 0.03."),
+    ] = None,
+    leiden_resolution: Annotated[
+        float | None, Option(metavar="X", help="Run plain Leiden at this resolution of modularity.")
+    ] = None,
+    sample: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Cluster at most this many cells; the others join their nearest. By default "
+            "20,000, or 10,000 for spectral and hierarchical.",
+        ),
+    ] = None,
+    resolution: options.Resolution = None,
+    max_distance: options.MaxDistance = None,
+    seed: options.Seed = 0,
+    dask_scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+    device: options.Device = "cpu",
+    json: options.Json = False,
+) -> None:
+    """Find groups of alike cells, without labels.
+
+    With no count given it takes the most clusters that are distinct, and shows the coarser and
+    finer choices. The clusters become a column that classify, export and report can use.
+
+    Example: hiczarr cluster study.zarr --batch donor --out clusters.tsv
+    """
+    from hiczarr.cli.output import say_json
+    from hiczarr.steps import cluster as step
+
+    result = step.cluster(
+        store,
+        method=method,
+        clusters=clusters,
+        embedding=embedding,
+        label=label,
+        batch=batch or (),
+        column=column,
+        out=out,
+        components=components,
+        neighbours=neighbours,
+        max_overlap=max_overlap,
+        leiden_resolution=leiden_resolution,
+        sample=sample,
+        resolution=resolution,
+        max_distance=max_distance,
+        seed=seed,
+        dask_scheduler=dask_scheduler,
+        memory=memory,
+        device=device,
+    )
+    if not json:
+        _say_clustering(result)
+        return
+    say_json(
+        {
+            "run": result.run.id,
+            **result.run.summary,
+            "column": result.column,
+            "embedding": result.run.recipe.inputs["embedding"][0],
+            "parameters": result.parameters,
+            **result.description.model_dump(exclude={"notes"}),
+            "influences": result.influences,
+            "warnings": result.warnings,
+        }
+    )
+
+
+def _say_clustering(result: "Clustering") -> None:
+    from hiczarr.cli.output import say, say_table
+    from hiczarr.schema.evaluation import METRIC_TITLES
+
+    found, parameters = result.description, result.parameters
+    count = len(found.sizes)
+    corrected = f", corrected for {' and '.join(parameters.batch)}" if parameters.batch else ""
+    say(
+        f"Clustering {result.run.id} ({parameters.method}{corrected}): {count} "
+        f"cluster{'s' * (count > 1)} of {_sizes(found.sizes)} cells, in the column "
+        f"{result.column!r}."
+    )
+    if found.choices:
+        say(
+            f"\nLeiden's choices for --clusters. Distinct ones overlap {parameters.max_overlap:g} or less."
+        )
+        say_table(
+            ["", "clusters", "overlap", "sizes"],
+            [
+                ["*" * (c.clusters == count), c.clusters, c.overlap, _sizes(c.sizes)]
+                for c in found.choices
+            ],
+        )
+    shown = min(_COMPONENTS_SHOWN, found.components)
+    say("\nThe share of variance that follows depth or a column, by component (--json has all):")
+    say_table(
+        ["", *(str(number + 1) for number in range(shown)), f"all {found.components}", "clusters"],
+        [[i.source, *i.components[:shown], i.overall, i.clusters] for i in result.influences],
+    )
+    if found.metrics:
+        say(f"\nAgainst {parameters.label!r}, on {found.scored:,} cells:")
+        estimates = ((title, getattr(found.metrics, name)) for name, title in METRIC_TITLES.items())
+        say_table(
+            ["metric", "value", "99% interval"],
+            [[title, e.value, f"{e.low:.3f} to {e.high:.3f}"] for title, e in estimates if e],
+        )
+
+
+def _sizes(sizes: list[int]) -> str:
+    return " / ".join(f"{size:,}" for size in sizes[:_SIZES_SHOWN]) + " ..." * (
+        len(sizes) > _SIZES_SHOWN
+    )

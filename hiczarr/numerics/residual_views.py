@@ -1,0 +1,121 @@
+"""Views of a cell whose expected value does not depend on its depth.
+
+Each is linear in the cell's shares of contacts, less the shares that the study's mean predicts,
+over the root of the mean: a shallow cell's view is a deep one's plus noise.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from hiczarr.numerics.pools import Contacts, Profile, Tiles
+
+_WINDOWS = 3300
+"""Lengths are in windows: the fewest bins that cut the genome into no more pieces than this,
+which for a mammal is about 1 Mb."""
+_SHELLS = (0.1, 0.3, 1, 2, 4, 10, 30)
+_SHELL_WIDTH = 2
+_TILES = ((1, 1, 4), (2, 4, 16), (5, 16, np.inf))
+"""Width, and the distances from and to."""
+_STRATA = (0.1, 0.3, 1, 2, 3, 4, 6, 10, 16, 30, 60)
+_COVERAGE_WIDTH = 10
+_FLOOR = 0.1
+"""Added to each pool's mean, as a share of the typical one, so that rare pools stay quiet."""
+
+SHELLS, DECAY, COVERAGE = "shells", "decay", "coverage"
+
+
+@dataclass(frozen=True)
+class Views:
+    """How contacts are pooled, for chromosomes of these numbers of bins."""
+
+    bins: tuple[int, ...]
+
+    def pool(self, contacts: Contacts) -> dict[str, np.ndarray]:
+        """Each view's counts, with a row for each cell."""
+        pooled = {name: _pooled(contacts, pools) for name, pools in self._pools.items()}
+        shells = np.stack([_pooled(contacts, shell) for shell in self._shells], axis=1)
+        # The main diagonal's share follows the library's preparation more than the cell's type.
+        decay = contacts.by_distance(self._strata)[:, 1:].astype(np.float32)
+        return {SHELLS: shells, **pooled, DECAY: decay}
+
+    @cached_property
+    def _shells(self) -> list[Profile]:
+        edges = [0, *self._edges(_SHELLS), max(self.bins) + 1]
+        return [self._profile(_SHELL_WIDTH, near, far) for near, far in pairwise(edges)]
+
+    @cached_property
+    def _pools(self) -> dict[str, Tiles | Profile]:
+        longest, window = max(self.bins), self._window
+        pools: dict[str, Tiles | Profile] = {
+            f"tiles{width}": Tiles(
+                np.array(self.bins), width * window, near * window, int(min(far * window, longest))
+            )
+            for width, near, far in _TILES
+            if near * window < longest
+        }
+        return pools | {COVERAGE: self._profile(_COVERAGE_WIDTH, 0, longest)}
+
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        return np.searchsorted(self._edges(_STRATA), np.arange(max(self.bins) + 1), "right")
+
+    @property
+    def _window(self) -> int:
+        return -(-sum(self.bins) // _WINDOWS)
+
+    def _edges(self, windows: tuple[float, ...]) -> list[int]:
+        edges = np.unique(np.ceil(np.array(windows) * self._window - 1e-9).astype(int))
+        return edges[edges <= max(self.bins)].tolist()
+
+    def _profile(self, width: int, near: int, far: int) -> Profile:
+        ones = np.ones((sum(self.bins), 1))
+        return Profile(np.array(self.bins), width * self._window, near, far, ones)
+
+
+def totals(counts: np.ndarray) -> np.ndarray:
+    return counts.reshape(len(counts), -1).sum(axis=1)
+
+
+def mean_shares(counts: np.ndarray) -> np.ndarray:
+    """Shallow cells count by their depth, and those above the median depth alike."""
+    depths = totals(counts)
+    weights = 1 / np.maximum(depths, max(np.median(depths), 1))
+    mean = np.tensordot(weights, counts, 1)
+    return mean / max(mean.sum(), 1e-30)
+
+
+def residuals(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Pearson residuals of each cell's shares. `counts` is overwritten; an empty cell gets zeros."""
+    depths = totals(counts)
+    counts /= np.maximum(depths, 1e-30).reshape(-1, *[1] * mean.ndim)
+    if mean.ndim == 1:
+        counts -= mean
+    else:
+        counts -= _with_margins(mean, counts.sum(axis=2), counts.sum(axis=1))
+    counts[depths == 0] = 0
+    typical = mean.sum(-1, keepdims=True) / np.maximum((mean > 0).sum(-1, keepdims=True), 1)
+    counts /= np.sqrt(np.where(typical > 0, mean + _FLOOR * typical, np.inf))
+    return counts.reshape(len(counts), -1)
+
+
+def _with_margins(mean: np.ndarray, decay: np.ndarray, coverage: np.ndarray) -> np.ndarray:
+    """The mean of shells by place, scaled to each cell's own decay and coverage.
+
+    Those two vary with the library and the cell cycle, and would drown how far each place reaches.
+    """
+    by_place = np.ones_like(coverage)
+    for _ in range(2):
+        by_shell = decay / np.maximum(by_place @ mean.T, 1e-20)
+        by_place = coverage / np.maximum(by_shell @ mean, 1e-20)
+    expected = by_shell[:, :, None] * mean
+    expected *= by_place[:, None, :]
+    return expected
+
+
+def _pooled(contacts: Contacts, pools: Tiles | Profile) -> np.ndarray:
+    counts = np.zeros((contacts.cells, pools.size), np.float32)
+    pools.add(contacts, counts)
+    return counts

@@ -1,0 +1,134 @@
+"""`cluster`: groups of alike cells, found without labels."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hiczarr.errors import InputError
+from hiczarr.formats.tsv import check_out
+from hiczarr.schema.cluster import ClusterParameters
+from hiczarr.schema.embed import METHODS, EmbedParameters
+from hiczarr.schema.store import Recipe, Summary
+from hiczarr.steps.cells import Cells
+from hiczarr.steps.clustering.checks import free_column, require_batches, require_cells
+from hiczarr.steps.clustering.results import Clustering
+from hiczarr.steps.embed import ensure_embedding, named_embedding
+from hiczarr.steps.embeddings.result import Embedding
+from hiczarr.steps.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.steps.tables import record_column
+from hiczarr.store.draft import Draft
+
+logger = logging.getLogger(__name__)
+
+
+def cluster(
+    store: Where,
+    *,
+    method: str = "leiden",
+    clusters: int | None = None,
+    embedding: str | None = None,
+    label: str | None = None,
+    batch: str | Sequence[str] = (),
+    column: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    components: int | None = None,
+    neighbours: int | None = None,
+    max_overlap: float | None = None,
+    leiden_resolution: float | None = None,
+    sample: int | None = None,
+    resolution: int | str | None = None,
+    max_distance: int | str | None = None,
+    seed: int = 0,
+    dask_scheduler: Scheduler = None,
+    memory: Memory = None,
+    device: Device = "cpu",
+) -> Clustering:
+    """Cluster the cells, embedding them first if need be, and keep the clusters as a column.
+
+    The cells that pass quality control are clustered, and the others join their nearest.
+
+    Args:
+        store: The store's path or URL.
+        method: `leiden`, `kmeans`, `spectral`, `gmm` or `hierarchical`.
+        clusters: How many to make. By default, the most that are distinct.
+        embedding: An embedding's tag, id or method; `multiview` by default.
+        label: Score the clusters against this column. It has no part in finding them.
+        batch: Columns to correct the embedding for, with Harmony.
+        column: The column of the cell table that takes the clusters; `cluster` by default.
+        out: Also write each cell's cluster to this file.
+        components: Use only the embedding's first so many.
+        neighbours: Of each cell in the graph. By default, the root of the cell count, up to 20.
+        max_overlap: Clusters that overlap no more than this are distinct; 0.03 by default.
+        leiden_resolution: Run plain Leiden at this resolution of modularity.
+        sample: Cluster at most this many cells, and let the others join their nearest. By
+            default 20,000, or 10,000 for `spectral` and `hierarchical`.
+        resolution: Embed at this bin size, as in `1Mb`.
+        max_distance: Embed only pixels this near the diagonal.
+        seed: The seed of all that is random in the clustering.
+        dask_scheduler: Where to compute.
+        memory: The memory to stay within.
+        device: `cpu` or `gpu`.
+    """
+    parameters = ClusterParameters.given(
+        method=method,
+        clusters=clusters,
+        label=label,
+        batch=tuple(sorted({batch} if isinstance(batch, str) else set(batch))),
+        components=components,
+        neighbours=neighbours,
+        max_overlap=max_overlap,
+        leiden_resolution=leiden_resolution,
+        sample=sample,
+        seed=seed,
+    )
+    if out is not None:
+        check_out(out)
+    with Job.start(store, dask_scheduler, memory, device) as job:
+        cells = Cells.of(job.store).required()
+        cells.uses(_columns(parameters))
+        require_cells(int(cells.passed.sum()), parameters)
+        require_batches(cells, parameters)
+        column = free_column(job.store, cells, column)
+        if column in _columns(parameters):
+            raise InputError(f"The new clusters would replace {column!r}; give another --column.")
+        embedded = _embedding(job, embedding, resolution, max_distance)
+        result = replace(ensure_clustering(job, parameters, embedded), column=column)
+        record_column(job, column, result.labels, source=result.run)
+    for warning in result.warnings:
+        logger.warning("%s", warning)
+    if out is not None:
+        result.write(out)
+    return result
+
+
+def ensure_clustering(job: Job, parameters: ClusterParameters, embedding: Embedding) -> Clustering:
+    """The clustering of an up-to-date embedding, made now unless it has been before."""
+    cells = Cells.of(job.store)
+
+    def build(draft: Draft) -> Summary:
+        from hiczarr.steps.clustering.build import build
+
+        return build(job, parameters, cells, embedding.scores, draft)
+
+    uses = cells.uses(_columns(parameters))
+    recipe = Recipe.of(parameters, inputs={"embedding": embedding.run}, uses=uses)
+    return Clustering.of(job.store, job.make(recipe, build))
+
+
+def _columns(parameters: ClusterParameters) -> list[str]:
+    return [name for name in (parameters.label, *parameters.batch) if name is not None]
+
+
+def _embedding(
+    job: Job, name: str | None, resolution: int | str | None, max_distance: int | str | None
+) -> Embedding:
+    if name is None or (name in METHODS and name not in job.store.tags):
+        asked = EmbedParameters.given(method=name, resolution=resolution, max_distance=max_distance)
+        return ensure_embedding(job, asked)
+    if resolution or max_distance:
+        raise InputError(
+            f"The embedding {name} has its own --resolution and --max-distance. Leave them out, "
+            "or give a method as the --embedding."
+        )
+    return named_embedding(job, name)

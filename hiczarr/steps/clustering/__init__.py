@@ -1,0 +1,1 @@
+"""The work of `cluster`, and its result."""
