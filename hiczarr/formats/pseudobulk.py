@@ -1,5 +1,6 @@
 """The sum of many cells as a `.cool` or `.mcool` file, in bounded memory."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,7 +41,10 @@ def write_sum(
             import cooler
 
             whole = Path(folder, "merged.cool")
-            cooler.merge_coolers(str(whole), [str(file) for file in files], mergebuf=held)
+            with warnings.catch_warnings():
+                # cooler warns whenever the row that ends a buffer overfills it.
+                warnings.filterwarnings("ignore", ".*merge epochs will require")
+                cooler.merge_coolers(str(whole), [str(file) for file in files], mergebuf=held)
         if path.suffix == ".mcool":
             import cooler
 

@@ -1,32 +1,57 @@
-"""Many cells in one `.scool` file, in cooler's schema version 1."""
+"""Many cells in one `.scool` file, in cooler's schema version 1.
+
+h5py's high-level calls would take most of the time, so each cell goes through the low-level ones.
+"""
 
 import io
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 import h5py
+import numpy as np
+from h5py import h5a, h5d, h5f, h5g, h5o, h5p, h5t
 
-_SHARED = ("bins/chrom", "bins/start", "bins/end", "chroms")
-_OWN = ("pixels", "indexes")
+from hiczarr.errors import DamageError
+from hiczarr.formats.cool import encode, own_object
+from hiczarr.formats.pixels import Pixels
+from hiczarr.genome import Genome
+
+_SHARED = (b"bins/chrom", b"bins/start", b"bins/end", b"chroms")
+_OWN = (b"pixels/bin1_id", b"pixels/bin2_id", b"pixels/count", b"indexes/bin1_offset")
+_ROOT = ("bin-type", "bin-size", "nchroms", "nbins", "genome-assembly", "generated-by", "metadata")
 
 
-def write_scool(path: Path, cells: Iterable[tuple[str, bytes]]) -> None:
-    """Join named `.cool` files of one genome. Their chunks are copied without being inflated."""
+def write_scool(
+    path: Path, genome: Genome, resolution: int, cells: Iterable[tuple[str, int, bytes]]
+) -> None:
+    """Join cells, each a name, a number of contacts and a file from `cool.encode`.
+
+    Their chunks are copied without being inflated.
+    """
+    empty = encode(Pixels(*np.empty((3, 0), np.int32)), genome, resolution)
     with h5py.File(path, "w", libver=("v110", "v110")) as out:
-        groups = out.create_group("cells")
-        shared: dict[str, h5py.HLObject] = {}
-        for name, image in cells:
-            with h5py.File(io.BytesIO(image)) as cool:
-                if not shared:
-                    _start(out, cool)
-                    shared = {key: out[key] for key in _SHARED}
-                cell = groups.create_group(scool_name(name))
-                for key in _OWN:
-                    h5py.h5o.copy(cool.id, key.encode(), cell.id, key.encode())
-                for key, table in shared.items():
-                    cell[key] = table
-                cell.attrs.update(cool.attrs)
-        out.attrs["ncells"] = len(groups)
+        groups, blank = out.create_group("cells"), out.create_group("blank")
+        with h5py.File(io.BytesIO(empty)) as cool:
+            for key in ("bins", "chroms"):
+                cool.copy(key, out)
+            cool.copy("indexes/chrom_offset", out, "offsets")
+            out.attrs.update({key: cool.attrs[key] for key in _ROOT})
+            blank.attrs.update(cool.attrs)
+        for key in ("bins", "pixels", "indexes"):
+            blank.create_group(key)
+        for name, contacts, image in cells:
+            key = scool_name(name)
+            h5o.copy(out.id, b"blank", groups.id, key.encode(), lcpl=_utf8())
+            cell = h5g.open(groups.id, key.encode())
+            for table in _SHARED:
+                cell.links.create_hard(table, out.id, table)
+            cell.links.create_hard(b"indexes/chrom_offset", out.id, b"offsets")
+            pixels = _copy_pixels(name, image, cell)
+            for attribute, value in ((b"nnz", pixels), (b"sum", contacts)):
+                h5a.open(cell, attribute).write(np.array(value, np.int64))
+        del out["blank"], out["offsets"]
+        out.attrs.update({"format": "HDF5::SCOOL", "format-version": 1, "ncells": len(groups)})
 
 
 def scool_name(name: str) -> str:
@@ -35,9 +60,29 @@ def scool_name(name: str) -> str:
     return "%2E" if escaped == "." else escaped
 
 
-def _start(out: h5py.File, cool: h5py.File) -> None:
-    for key in ("bins", "chroms"):
-        cool.copy(key, out)
-    kept = ("bin-type", "bin-size", "nchroms", "nbins", "genome-assembly", "generated-by")
-    out.attrs.update({key: cool.attrs[key] for key in kept})
-    out.attrs.update({"format": "HDF5::SCOOL", "format-version": 1, "metadata": "{}"})
+def _copy_pixels(name: str, image: bytes, cell: h5g.GroupID) -> int:
+    """Copy a file's own columns, and nothing that it only points to. Gives their length."""
+    bare = h5p.create(h5p.OBJECT_COPY)
+    bare.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
+    try:
+        with closing(h5f.open_file_image(image)) as cool:
+            columns = [own_object(cool, key) for key in _OWN]
+            for key, column in zip(_OWN, columns, strict=True):
+                if (
+                    not isinstance(column, h5d.DatasetID)
+                    or column.get_type().get_class() != h5t.INTEGER
+                ):
+                    raise ValueError(f"its {key.decode()} is not a column of integers")
+                h5o.copy(column, b".", cell, key, bare)
+            (length,) = columns[0].shape
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        if getattr(error, "errno", None):  # The disk's fault, not the cell's.
+            raise
+        raise DamageError(f"The .cool file of {name!r} cannot be copied: {error}.") from None
+    return int(length)
+
+
+def _utf8() -> h5p.PropLCID:
+    creation = h5p.create(h5p.LINK_CREATE)
+    creation.set_char_encoding(h5t.CSET_UTF8)
+    return creation

@@ -1,5 +1,6 @@
 """A store's results as files for other tools."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from hiczarr.steps.cells import Cells
 from hiczarr.steps.ingestion.naming import file_names
 from hiczarr.steps.job import Job, Memory, Scheduler, Where
 from hiczarr.steps.qc import label_column
+
+logger = logging.getLogger(__name__)
 
 _CHOICE = {"cell", "passed_only"}
 _OPTIONS = {
@@ -207,6 +210,10 @@ class _Order:
             max_distance=max_distance,
             parameters=parameters,
         )
+        if found.contacts.empty and found.regions.empty:
+            logger.info(
+                "No marker stands out. Shallow cells may show some at a coarser --resolution."
+            )
         held = []
         for path in paths:
             if path.suffix == ".bedpe":

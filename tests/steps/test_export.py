@@ -61,7 +61,7 @@ def test_a_sum_too_large_to_hold_is_the_same(tmp_path):
     rng = np.random.default_rng(0)
     parts = [Pixels.summed(*rng.integers(100, size=(2, 500)), np.ones(500, int)) for _ in range(8)]
     write_sum(tmp_path / "held.cool", parts, GENOME, 10**6)
-    write_sum(tmp_path / "spilled.cool", parts, GENOME, 10**6, held=900)
+    write_sum(tmp_path / "spilled.cool", parts, GENOME, 10**6, held=1200)
     np.testing.assert_array_equal(pixels(tmp_path / "spilled.cool"), pixels(tmp_path / "held.cool"))
     assert len(list(tmp_path.iterdir())) == 2
 
@@ -77,6 +77,27 @@ def test_an_scool_holds_every_cell(cli, simulated, study, tmp_path):
     for name in (names[5], "lib%2FAAC"):
         cell = cooler.Cooler(f"{path}::/cells/{name}")
         np.testing.assert_array_equal(cell.matrix(balance=False).fetch("chr2"), expected)
+        assert (cell.info["nnz"], cell.info["sum"]) == (
+            len(cell.pixels()[:]),
+            cell.pixels()[:]["count"].sum(),
+        )
+    cli(
+        "export",
+        study,
+        "--to",
+        "scool",
+        "--resolution",
+        "3Mb",
+        "--cell",
+        names[5],
+        "--out",
+        path,
+        "--overwrite",
+    )
+    cooler.coarsen_cooler(stored(study, names[5]), str(tmp_path / "coarse.cool"), 3, 10**6)
+    np.testing.assert_array_equal(
+        pixels(f"{path}::/cells/{names[5]}"), pixels(tmp_path / "coarse.cool")
+    )
 
 
 @pytest.mark.parametrize("method", ["schicluster", "bandnorm"])

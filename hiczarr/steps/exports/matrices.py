@@ -16,6 +16,7 @@ from hiczarr.formats.scool import write_scool
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.imputation.counts import Counts
 from hiczarr.steps.job import Job
+from hiczarr.store.reader import RunData
 
 _BLOCK_CELLS = 128
 _BLOCK_CONTACTS = 4_000_000
@@ -45,15 +46,18 @@ def export_scool(
     job: Job, cells: Cells, rows: np.ndarray, path: Path, resolution: int | str | None
 ) -> None:
     counts = Counts.of(job.store, resolution)
-    images = job.stream(
-        partial(_images, counts),
-        _blocks(cells, rows),
-        label="Joining cells",
-        memory=_BLOCK_CONTACTS * _PIXEL_BYTES,
-    )
+    blocks = _blocks(cells, rows)
+    stream = partial(job.stream, label="Joining cells", memory=_BLOCK_CONTACTS * _PIXEL_BYTES)
+    if counts.resolution == counts.stored_resolution:
+        batches = zip(counts.batches, cells.batches, strict=True)
+        files = [(data, name) for data, batch in batches for name in batch.cells.files]
+        images = stream(_stored, [[files[row] for row in block] for block in blocks])
+    else:
+        images = stream(partial(_coarsened, counts), blocks)
     names = [cells.names[row] for row in rows]
+    joined = zip(names, cells.contacts[rows], chain.from_iterable(images), strict=True)
     with replacing(path) as temporary:
-        write_scool(temporary, zip(names, chain.from_iterable(images), strict=True))
+        write_scool(temporary, counts.genome, counts.resolution, joined)
 
 
 def _blocks(cells: Cells, rows: np.ndarray) -> list[np.ndarray]:
@@ -67,5 +71,9 @@ def _sum(counts: Counts, rows: np.ndarray) -> Pixels:
     return add_pixels(list(counts.pixels(rows)))
 
 
-def _images(counts: Counts, rows: np.ndarray) -> list[bytes]:
+def _stored(files: list[tuple[RunData, str]]) -> list[bytes]:
+    return [data.file(name) for data, name in files]
+
+
+def _coarsened(counts: Counts, rows: np.ndarray) -> list[bytes]:
     return [encode(pixels, counts.genome, counts.resolution) for pixels in counts.pixels(rows)]
