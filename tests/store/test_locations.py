@@ -16,7 +16,9 @@ from hiczarr.store.credentials import redact
 
 @pytest.fixture(params=["folder", "bucket"])
 def writable(request, tmp_path):
-    return locate(tmp_path / "s" if request.param == "folder" else request.getfixturevalue("bucket"))
+    return locate(
+        tmp_path / "s" if request.param == "folder" else request.getfixturevalue("bucket")
+    )
 
 
 def test_a_file_is_written_once(writable):

@@ -1,0 +1,108 @@
+"""An open store, with every verb as a method."""
+
+import logging
+from html import escape
+
+from hiczarr.errors import InputError
+from hiczarr.genome import format_size
+from hiczarr.schema.store import Run
+from hiczarr.steps.cells import Cells, cells
+from hiczarr.steps.classify import classify
+from hiczarr.steps.cluster import cluster
+from hiczarr.steps.clustering.results import Clustering
+from hiczarr.steps.copy import copy
+from hiczarr.steps.embed import embed
+from hiczarr.steps.embeddings.result import Embedding
+from hiczarr.steps.export import export
+from hiczarr.steps.gc import gc
+from hiczarr.steps.impute import impute
+from hiczarr.steps.info import Changes, info
+from hiczarr.steps.ingest import ingest
+from hiczarr.steps.log import log
+from hiczarr.steps.models.results import Classification, Prediction
+from hiczarr.steps.predict import predict
+from hiczarr.steps.qc import qc
+from hiczarr.steps.report import report
+from hiczarr.steps.tag import tag
+from hiczarr.steps.verify import verify
+from hiczarr.store.store import Store, Where
+
+logger = logging.getLogger(__name__)
+
+_RESULTS_SHOWN = 20
+
+
+class Study:
+    """A store. It keeps nothing but the place, so each call sees what others have added.
+
+    The verbs make a result or reuse it. The nouns only read one: the one that a tag or id names,
+    or else the newest.
+    """
+
+    def __init__(self, store: Where) -> None:
+        self.location = Store.open(store).location
+
+    ingest = ingest
+    impute = impute
+    embed = embed
+    classify = classify
+    predict = predict
+    cluster = cluster
+    report = report
+    export = export
+    cells = cells
+    qc = qc
+    info = info
+    log = log
+    tag = tag
+    copy = copy
+    verify = verify
+    gc = gc
+
+    def embedding(self, name: str | None = None) -> Embedding:
+        return Embedding.of(*self._stored("embed", name))
+
+    def model(self, name: str | None = None) -> Classification:
+        return Classification.of(*self._stored("classify", name))
+
+    def prediction(self, name: str | None = None) -> Prediction:
+        return Prediction.of(*self._stored("predict", name))
+
+    def clustering(self, name: str | None = None) -> Clustering:
+        return Clustering.of(*self._stored("cluster", name))
+
+
+    def _stored(self, step: str, name: str | None) -> tuple[Store, Run]:
+        store = Store.open(self)
+        run = store.resolve(name, step) if name else store.latest(step)
+        if run is None:
+            raise InputError(f"{self.location} holds no result of `{step}` yet.")
+        if changes := Changes(Cells.of(store)).since(run):
+            logger.warning("Run %s is outdated: %s.", run.id, "; ".join(changes))
+        return store, run
+
+    def __repr__(self) -> str:
+        return f"hiczarr.open({str(self.location)!r})"
+
+    def _repr_html_(self) -> str:
+        found = self.info()
+        facts = (
+            f"{found.cells:,} cells, {found.passed_qc:,} passing quality control; {found.genome} "
+            f"at {format_size(found.resolution)}; columns: {', '.join(found.columns) or 'none'}"
+        )
+        rows = [
+            (result.id, result.title, ", ".join(result.tags), "; ".join(result.outdated))
+            for result in found.results[-_RESULTS_SHOWN:]
+        ]
+        head = "<tr><th>run</th><th>result</th><th>tags</th><th>outdated</th></tr>"
+        body = "".join(f"<tr><td>{'</td><td>'.join(map(escape, row))}</td></tr>" for row in rows)
+        table = f"<table>{head}{body}</table>" if rows else ""
+        return f"<p><b>{escape(found.location)}</b><br>{escape(facts)}</p>{table}"
+
+
+def open(store: Where) -> Study:
+    """Open the store in a folder, a zip file, a bucket or on a web server.
+
+    `hiczarr.ingest` makes a new one.
+    """
+    return Study(store)
