@@ -52,9 +52,11 @@ def embed(
     ] = None,
     landmarks: Annotated[
         int | None,
-        Option(
-            metavar="N", help="The cells that the landmark solver stands on. By default, 2,048."
-        ),
+        Option(metavar="N", help="Fit on a sample of N cells. By default, only past 4,096 cells."),
+    ] = None,
+    pad: Annotated[
+        int | None,
+        Option(metavar="N", help="hicrep-mds: how far its mean filter reaches. By default, 1 bin."),
     ] = None,
     seed: options.Seed = 0,
     scores: Annotated[
@@ -94,6 +96,7 @@ def embed(
         share=share,
         solver=solver,
         landmarks=landmarks,
+        pad=pad,
         seed=seed,
         scores=scores,
         out=out,

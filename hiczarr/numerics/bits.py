@@ -20,7 +20,7 @@ from hiczarr.numerics.jit import kernel
 from hiczarr.numerics.lanes import (
     LANES,
     add_product,
-    aligned_zeros,
+    aligned_empty,
     load,
     plus,
     spread,
@@ -79,8 +79,9 @@ class Bits:
         if min(len(self), len(other)) < _FEW:
             _count_words(self.packed.view(np.uint64), other.packed.view(np.uint64), gram)
             return
-        sums = aligned_zeros(_SPAN + 1, _WIDE // 4).view(np.uint8)
-        counts = aligned_zeros(len(self), _WIDE // 2).view(np.uint16)
+        sums = aligned_empty(_SPAN + 1, _WIDE // 4).view(np.uint8)
+        counts = aligned_empty(len(self), _WIDE // 2).view(np.uint16)
+        sums[0] = counts[:] = 0
         for first, starts, edges in self._panels():
             _count_runs(starts, edges, other.packed, first, other is self, sums, counts, gram)
 
@@ -95,9 +96,9 @@ class Bits:
     def combined(self, coefficients: np.ndarray) -> np.ndarray:
         """Features x components: these rows added up with cells x components coefficients."""
         weights = np.empty((self.features, coefficients.shape[1]), np.float32)
-        padded = aligned_zeros(len(self), whole_lanes(coefficients.shape[1]))
-        padded[:, : coefficients.shape[1]] = coefficients
-        steps = aligned_zeros(_SPAN + 1, padded.shape[1])
+        padded = aligned_empty(len(self), whole_lanes(coefficients.shape[1]))
+        padded[:] = np.pad(coefficients, [(0, 0), (0, -coefficients.shape[1] % LANES)])
+        steps = aligned_empty(_SPAN + 1, padded.shape[1])
         for first, starts, edges in self._panels():
             _scatter_runs(starts, edges, padded, steps, weights[8 * first : 8 * (first + _PANEL)])
         return weights
@@ -268,6 +269,7 @@ def _scatter_runs(
 ) -> None:
     (cells, wide), level = coefficients.shape, np.empty(weights.shape[1])
     for span in range(-(-len(weights) // _SPAN)):
+        steps.fill(0)
         for cell in range(cells):
             at = span * cells + cell
             for edge in range(np.intp(starts[at]), np.intp(starts[at + 1]), 2):
@@ -280,4 +282,3 @@ def _scatter_runs(
             for k in range(len(level)):
                 level[k] = steps[place, k] + (level[k] if place else 0.0)
                 weights[span * _SPAN + place, k] = level[k]
-        steps.fill(0)

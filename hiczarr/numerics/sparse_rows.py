@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hiczarr.numerics.jit import kernel
-from hiczarr.numerics.lanes import LANES, add_product, aligned_zeros, load, spread, store
+from hiczarr.numerics.lanes import LANES, add_product, aligned_empty, load, spread, store
 
 _WIDE = 4 * LANES
 """The cells that one value meets at once. Their sums stay in registers."""
@@ -49,7 +49,8 @@ class SparseRows:
         starts, features = other.matrix.indptr, other.matrix.shape[1]
         cuts = starts[[*range(0, len(other), _WIDE), len(other)]]
         used = min(int(np.diff(cuts).max(initial=0)), features)
-        table, slots = aligned_zeros(used + 1, _WIDE), np.zeros(features, np.uint32)
+        table, slots = aligned_empty(used + 1, _WIDE), np.zeros(features, np.uint32)
+        table.fill(0)
         _add_products(*self._compressed(), *other._compressed(), other is self, slots, table, gram)
 
     def times(self, weights: np.ndarray) -> np.ndarray:

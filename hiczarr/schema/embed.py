@@ -40,7 +40,7 @@ METHODS = {
     "kpca": Method("pca", "schicstackl", {**_KERNEL, **_SOLVED}),
     "raw-pca": Method("pca", "none", {"share": 0.2, **_SOLVED}),
     "decay": Method("decay", None, {"landmarks": None}),
-    "hicrep-mds": Method("hicrep", None, {"landmarks": None}),
+    "hicrep-mds": Method("hicrep", None, {"landmarks": None, "pad": 1}),
     IMPORTED: Method("imported"),
 }
 """The first is the default."""
@@ -76,6 +76,8 @@ class EmbedParameters(Parameters):
     solver: Solver | None = None
     """A run records the one that `auto` chose."""
     landmarks: int | None = Field(None, ge=8, le=16_384)
+    pad: int | None = Field(None, ge=0, le=10)
+    """Bins that HiCRep's mean filter reaches to each side."""
     seed: int = Field(0, ge=0, lt=2**32)
 
     @field_validator("resolution", "max_distance", mode="before")
@@ -110,7 +112,7 @@ class EmbedParameters(Parameters):
             raise ValueError(f"The method {self.method} uses no --imputation; pca and kpca do.")
         if self.imputation and self.method == "raw-pca" and self.imputation.method != "none":
             raise ValueError("raw-pca embeds the counts as they are; pca embeds an --imputation.")
-        if self.landmarks and self.solver not in ("auto", "landmark"):
+        if self.landmarks and self.solver not in (None, "auto", "landmark"):
             raise ValueError(f"--landmarks has no meaning for the {self.solver} solver.")
         return self
 

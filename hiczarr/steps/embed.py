@@ -41,6 +41,7 @@ def embed(
     share: float | None = None,
     solver: str | None = None,
     landmarks: int | None = None,
+    pad: int | None = None,
     seed: int = 0,
     scores: str | os.PathLike[str] | DataFrame | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -66,7 +67,8 @@ def embed(
         degree: Of the polynomial kernel; 3 by default.
         share: The share of each chromosome's components that `pca` keeps in its first stage.
         solver: `auto`, `exact`, `truncated` or `landmark`.
-        landmarks: How many cells the landmark solver stands on; 2,048 by default.
+        landmarks: Fit on a sample of this many cells. By default, only past 4,096 cells.
+        pad: For `hicrep-mds`, the bins that its mean filter reaches to each side; 1 by default.
         seed: The seed of all that is random.
         scores: Import this embedding in place of making one: a table or frame that has the cells'
             names in its first column or its index, and numbers in the others.
@@ -91,11 +93,12 @@ def embed(
             share=share,
             solver=solver,
             landmarks=landmarks,
+            pad=pad,
             seed=seed,
         )
         if scores is None:
             embedding = ensure_embedding(job, parameters)
-        elif parameters in (EmbedParameters.given(), EmbedParameters(method=IMPORTED)):
+        elif method in (None, IMPORTED) and parameters == EmbedParameters.given(method=method):
             from hiczarr.steps.embeddings.imported import import_embedding
 
             embedding = import_embedding(job, scores)

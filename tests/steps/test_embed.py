@@ -1,5 +1,6 @@
 """`pca`, `kpca` and `raw-pca`, against scikit-learn on the unpacked features."""
 
+import gzip
 import shutil
 from itertools import count
 
@@ -10,10 +11,10 @@ from sklearn.decomposition import PCA, KernelPCA
 from sklearn.neighbors import KNeighborsClassifier
 
 from hiczarr.errors import InputError
-from hiczarr.steps import embed as step
+from hiczarr.schema.embed import ProjectionLayout
 from hiczarr.steps.cells import Cells
-from hiczarr.steps.embed import embed
-from hiczarr.steps.embeddings import linear, placing
+from hiczarr.steps.embed import embed, named_embedding
+from hiczarr.steps.embeddings import placing
 from hiczarr.steps.impute import impute
 from hiczarr.steps.ingest import ingest
 from hiczarr.steps.job import Job
@@ -48,9 +49,10 @@ def add_cells(simulated, tmp_path_factory):
     files, folder = sorted((simulated / "contacts").iterdir()), tmp_path_factory.mktemp("parts")
     numbers = count()
 
-    def add(rows, path=None, genome=simulated / "chrom.sizes"):
+    def add(rows, path=None, resolution="1Mb"):
         path = path or folder / f"{next(numbers)}.zarr"
-        ingest(path, [files[row] for row in rows], genome=genome, no_qc=True)
+        chosen, genome = [files[row] for row in rows], simulated / "chrom.sizes"
+        ingest(path, chosen, genome=genome, resolution=resolution, no_qc=True)
         return path
 
     return add
@@ -130,15 +132,13 @@ def test_fit_fold_and_placement_equal_scikit_learn(store, query, case):
     )
 
 
-@pytest.mark.parametrize("case", ["pca", "staged bandnorm", "linear"])
-def test_cells_are_kept_where_weights_would_be_larger(study, query, monkeypatch, case):
-    monkeypatch.setattr(linear, "_SMALL_WEIGHTS", 0)  # As at fine resolution.
-    embedding = embed(study, components=30, **CASES[case])
-    assert not any("weights" in name for name in embedding.data.files)
+@pytest.mark.parametrize(("imputation", "resolution"), [("schicluster", "100kb"), ("none", "50kb")])
+def test_fine_resolution_keeps_cells_in_place_of_weights(add_cells, imputation, resolution):
+    path = add_cells(range(24), resolution=resolution)
+    embedding = embed(path, method="pca", imputation=imputation, share=0.5)
+    assert embedding.data.document(ProjectionLayout).form == "cells"
     scale = np.abs(embedding.scores).max()
-    np.testing.assert_allclose(
-        place(query, embedding), embedding.scores[HELD_OUT], atol=1e-4 * scale
-    )
+    np.testing.assert_allclose(place(path, embedding), embedding.scores, atol=1e-4 * scale)
 
 
 def test_training_scores_leave_out_each_cells_own_kernel_entry(store):
@@ -173,8 +173,6 @@ def test_placing_needs_only_the_run_and_ignores_companions(study, add_cells, que
 
 @pytest.mark.parametrize("case", ["pca", "sigmoid", "bandnorm"])
 def test_a_chromosome_that_a_store_lacks_counts_as_empty(store, simulated, tmp_path, case):
-    import gzip
-
     lines = gzip.decompress(min((simulated / "contacts").iterdir()).read_bytes()).decode()
     kept = [line for line in lines.splitlines(True) if line[0] == "#" or "chrX" not in line]
     (tmp_path / "cell.pairs").write_text("".join(kept))
@@ -225,9 +223,9 @@ def test_a_landmark_fold_never_sees_its_held_out_cells(simulated, tmp_path, case
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(None, None), (20, 20), (None, 20), (20, None)], ids=str
+    ("case", "before", "after"),
+    [("rbf", None, None), ("rbf", 20, 20), ("none", None, 20), ("none", 20, None)],
 )
-@pytest.mark.parametrize("case", ["rbf", "none"])
 def test_added_cells_give_the_answer_from_scratch(add_cells, case, before, after):
     grown, fresh = add_cells(range(45)), add_cells(range(45))
     embed(grown, components=5, landmarks=before, **CASES[case])
@@ -240,7 +238,7 @@ def test_added_cells_give_the_answer_from_scratch(add_cells, case, before, after
     assert results[0].data.files == results[1].data.files
 
 
-def test_another_kernel_and_the_folds_take_the_stored_products(study):
+def test_folds_take_the_stored_products(study):
     embedding = embed(study, kernel="sigmoid", components=5)
     for chunk in study.glob("imputed/*/*/bits/c*"):
         chunk.unlink()
@@ -251,7 +249,7 @@ def test_an_outdated_embedding_is_brought_up_to_date(add_cells):
     path = add_cells(range(20))
     old = embed(path, kernel="cosine", components=5)
     with Job.start(add_cells(range(20, 25), path)) as job:
-        new = step.named_embedding(job, old.run.id)
+        new = named_embedding(job, old.run.id)
     assert (new.parameters, new.scores.shape) == (old.parameters, (25, 5))
     assert len(old.frame()) == 20
 

@@ -92,8 +92,8 @@ def write_evenly(draft: Draft, name: str, values: np.ndarray) -> None:
 
 def checked(run: RunData, name: str, *shape: int | None) -> np.ndarray:
     """An array of this shape, None being any length. The kernels that read it check no bounds."""
-    array = run.array(name)
-    lengths = zip(array.shape, shape, strict=False)
-    if array.ndim != len(shape) or any(wanted not in (None, found) for found, wanted in lengths):
+    stored = run.grid(name).shape
+    lengths = zip(stored, shape, strict=False)
+    if len(stored) != len(shape) or any(wanted not in (None, found) for found, wanted in lengths):
         raise run.location.damaged(f"{run.path}/{name}", "is not of its run's shape")
-    return np.asarray(array[...])
+    return run.load(name)

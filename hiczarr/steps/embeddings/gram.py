@@ -29,7 +29,7 @@ class Known:
 
     @classmethod
     def of(cls, run: RunData) -> Self:
-        return cls(run, run.array(NORMS).shape[0], checked(run, "basis", None))
+        return cls(run, run.grid(NORMS).shape[0], checked(run, "basis", None))
 
     @classmethod
     def find(cls, store: Store, features: Features) -> Self:
@@ -59,7 +59,7 @@ class Known:
         for name, chosen, numbers in (BASIS, inside, rank), (OTHERS, outside, rows - rank):
             if chosen.any():
                 first, last = numbers[chosen][[0, -1]]
-                stored = np.asarray(self.run.array(name)[first : last + 1])
+                stored = self.run.load(name, slice(first, last + 1))
                 picked = stored[_crossed(numbers[chosen] - first, sources)]
                 gram[_crossed(np.flatnonzero(chosen), found)] = picked
 

@@ -165,5 +165,5 @@ def _keep_and_place(
 ) -> tuple[np.ndarray, np.ndarray]:
     block, rows = item
     gram, norms = grams.cross_gram(basis, known, rows)
-    part.array(grams.OTHERS)[block] = gram
+    part.write_rows(grams.OTHERS, block.start, gram)
     return projection(gram, norms), norms

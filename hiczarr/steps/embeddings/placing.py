@@ -7,8 +7,9 @@ import numpy as np
 from hiczarr.errors import InputError
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.embeddings.planning import pose, require_cells
-from hiczarr.steps.embeddings.protocol import embedder
+from hiczarr.steps.embeddings.protocol import Problem, embedder
 from hiczarr.steps.embeddings.result import Embedding
+from hiczarr.steps.imputation.reader import Imputation
 from hiczarr.steps.job import Job
 
 
@@ -28,7 +29,9 @@ def refit(job: Job, embedding: Embedding, held_out: Sequence[np.ndarray]) -> lis
     if trainings and embedding.can_refit:
         require_cells(min(map(len, trainings.values())), "is left when a fold is held out")
         job.executor.limit_blas()
-        problem = pose(job, embedding.parameters, cells)
+        runs = job.store.inputs(embedding.run, "imputation")
+        imputation = Imputation.of(job.store, runs) if runs else None
+        problem = Problem(embedding.parameters, cells, imputation)
         method = embedder(embedding.parameters.method)
         refits = method.refit(job, problem, list(trainings.values()), stored)
         for i, scores in zip(trainings, refits, strict=True):

@@ -55,8 +55,10 @@ def _reduce(
     parameters: EmbedParameters, device: str, basis: Basis, names: Sequence[str]
 ) -> tuple[dict[str, FirstStage], np.ndarray]:
     features, stages = basis.features, {}
+    gram = np.empty((len(basis), len(basis)), np.float32)
     for name in names:
-        block, gram = basis.read(name), np.zeros((len(basis), len(basis)), np.float32)
+        block = basis.read(name)
+        gram.fill(0)
         block.add_gram(block, gram)
         # What a cut leaves behind follows a chromosome's size, so a small one's may be rough.
         ratio = features.count(features.largest) / max(features.count(name), 1)
