@@ -1,6 +1,7 @@
 """Which entries of a chromosome's matrix are kept, and in what order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Band:
         """Bytes in a cell's row of packed bits, which zeros pad to whole 64-bit words."""
         return -(-self.features // 64) * 8
 
-    @property
+    @cached_property
     def diagonal(self) -> np.ndarray:
         """Where each row's first pixel, the one on the diagonal, stands among the pixels."""
         return self._rows(below=0)[1][:-1]

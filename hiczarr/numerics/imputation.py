@@ -12,9 +12,6 @@ from hiczarr.numerics.bandnorm import band_shares
 from hiczarr.numerics.counts import CisCounts
 from hiczarr.schema.impute import ImputeParameters
 
-DENSE_BINS = 2600
-"""Up to here an inverse beats thirty sparse steps. It covers any human chromosome at 100 kb."""
-
 
 @dataclass(frozen=True, eq=False)
 class Imputed:
@@ -44,11 +41,6 @@ def band_of(bins: int, parameters: ImputeParameters) -> Band:
     """What settled parameters keep of a chromosome."""
     reach = parameters.max_distance and parameters.max_distance // (parameters.resolution or 1)
     return Band.of(bins, reach, parameters.symmetric)
-
-
-def solves_densely(bins: int, parameters: ImputeParameters) -> bool:
-    """A walk that stops early has no closed form."""
-    return parameters.walks and parameters.tolerance is None and bins <= DENSE_BINS
 
 
 def impute_counts(counts: CisCounts, parameters: ImputeParameters, device: str = "cpu") -> Imputed:
@@ -84,8 +76,7 @@ def _walked(counts: CisCounts, band: Band, parameters: ImputeParameters, device:
     triangle = np.empty((cells, band.pixels), np.uint16) if keep else None
     scales = np.empty((cells, band.bins), np.float32) if keep and not band.symmetric else None
     rows = slice(0, 0)
-    dense = solves_densely(band.bins, parameters)
-    for pixels, scale in walk(counts, band, parameters, dense, device):
+    for pixels, scale in walk(counts, band, parameters, device):
         rows = slice(rows.stop, rows.stop + len(pixels))
         features = pixels if scale is None else unfold(pixels, scale, band)
         bits[rows] = band.pack(above_percentile(features, parameters.percentile))

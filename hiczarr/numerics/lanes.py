@@ -120,9 +120,9 @@ def lane_sum(_context: Any, _value: Any) -> Any:
     return types.float32(_lanes), generate
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
+def aligned_empty(*shape: int) -> np.ndarray:
     """A float32 array that starts on a cache line, so that no lanes straddle two."""
     size = math.prod(shape)
-    spare = np.zeros(size + LANES, np.float32)
-    skip = -(spare.ctypes.data // spare.itemsize) % LANES
+    spare = np.empty(size + LANES, np.float32)
+    skip = -(spare.__array_interface__["data"][0] // spare.itemsize) % LANES
     return spare[skip : skip + size].reshape(shape)

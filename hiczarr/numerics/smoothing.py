@@ -5,7 +5,7 @@ cells are numbered in one sequence, so it can be asked for many small matrices a
 strip of a large one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ class Weights:
 
     bins: int
     write: Callable[[int, np.ndarray], None]
-    """Fills an array with rows from the given one on. Left of the diagonal, it is not defined."""
+    """Fills an array with rows from the given one on. Left of the diagonal it may leave zeros."""
 
     def dense(self, cells: range) -> np.ndarray:
         """A stack of upper triangles, with zeros up to a whole number of lanes in each row."""
@@ -51,18 +51,29 @@ class Weights:
         self.write(cells.start * self.bins, rows)
         return rows.reshape(len(cells), self.bins, -1)
 
+    def edges(self, cell: int) -> int:
+        """About how many weights are not zero."""
+        return 2 * sum(
+            np.count_nonzero(strip[:, first:] != 0) for first, strip in self._strips(cell)
+        )
+
     def sparse(self, cell: int) -> SparseRows:
-        width = whole_lanes(self.bins)
-        buffer = np.empty((min(-(-_STRIP // width), self.bins), width), np.float32)
         strips = []
-        for first in range(0, self.bins, len(buffer)):
-            strip = buffer[: self.bins - first]
-            self.write(cell * self.bins + first, strip)
+        for first, strip in self._strips(cell):
+            width = strip.shape[1]
             row, column = np.divmod(np.flatnonzero(strip[:, first:] != 0), width - first)
             row, column = row[column >= row], column[column >= row] + first
             strips.append((row + first, column, strip[row, column]))
         bin1, bin2, weight = (np.concatenate(parts) for parts in zip(*strips, strict=True))
         return SparseRows.of(CisCounts(self.bins, np.array([0, len(bin1)]), bin1, bin2, weight))
+
+    def _strips(self, cell: int) -> Iterator[tuple[int, np.ndarray]]:
+        width = whole_lanes(self.bins)
+        buffer = np.empty((min(-(-_STRIP // width), self.bins), width), np.float32)
+        for first in range(0, self.bins, len(buffer)):
+            strip = buffer[: self.bins - first]
+            self.write(cell * self.bins + first, strip)
+            yield first, strip
 
 
 def box(counts: CisCounts, pad: int) -> Weights:

@@ -5,9 +5,9 @@ is a sum of terms X[t] = a P X[t - 1]. The columns of X do not mix, so the sum i
 cache-sized panel of columns at a time, and only the band of it is ever held.
 """
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import shake_128
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from hiczarr.numerics.jit import kernel
 from hiczarr.numerics.lanes import (
     LANES,
     add_product,
-    aligned_zeros,
+    aligned_empty,
     lane_sum,
     load,
     plus,
@@ -24,11 +24,11 @@ from hiczarr.numerics.lanes import (
     store,
 )
 from hiczarr.numerics.smoothing import SparseRows
+from hiczarr.numerics.solvers import STEPS, series_steps
 
 PANEL = 4 * LANES
-STEPS = 30
-"""scHiCluster's limit. Small values decide bits, so a walk to convergence takes no fewer."""
-_NEGLIGIBLE = 1e-9
+_FLOOR = 2.0**-100
+"""Sums start from this and then lose it, which rounds denormals to zero. Intel's are very slow."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class _Walk:
         """
         pixels, squares = np.empty(band.pixels, np.float32), np.zeros(steps)
         sums = np.zeros(band.bins + PANEL, np.float32)
-        panels = aligned_zeros(2, band.bins, PANEL)
-        kept = aligned_zeros(min(band.reach + PANEL, band.bins), PANEL)
+        panels = aligned_empty(2, band.bins, PANEL)
+        kept = aligned_empty(min(band.reach + PANEL, band.bins), PANEL)
         own, moved = first[0], first[1] / self.step
         _sum_terms(
             *self.moves, own, moved, panels, kept, band.reach, band.diagonal, pixels, sums, squares
@@ -72,7 +72,7 @@ class _Walk:
     def likely_steps(self, tolerance: float) -> int:
         """How many terms after P - I reach the tolerance, by Hutchinson's estimate of a norm."""
         signs = _random_signs(len(self.degrees))
-        term, spare = aligned_zeros(2, *signs.shape)
+        term, spare = aligned_empty(2, *signs.shape)
         nothing, sums = np.empty((0, PANEL), np.float32), np.zeros(PANEL, np.float32)
         _advance(*self.moves, signs, term, nothing, 0, sums)
         term[:] = term / self.step - signs
@@ -88,8 +88,7 @@ def sparse_walk(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What `walk.dense_walk` gives for one cell, as the series (1 - a) sum((a P)^t)."""
     walk = _Walk.along(weights, restart, loops)
-    steps = max(STEPS, math.ceil(math.log(_NEGLIGIBLE, 1 - restart)))
-    pixels, _, _ = walk.total(band, (restart, 0.0), steps)
+    pixels, _, _ = walk.total(band, (restart, 0.0), series_steps(restart))
     roots = np.sqrt(walk.degrees).astype(np.float32)
     _rescale(pixels, band.reach, roots, 1 / roots, 0 * roots, 0 * roots)
     return pixels[None], roots[None]
@@ -122,7 +121,8 @@ def balanced_walk(weights: SparseRows, band: Band, restart: float, tolerance: fl
 
 @lru_cache(maxsize=1)
 def _random_signs(bins: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2, size=(bins, PANEL)).astype(np.float32) * 2 - 1
+    bits = np.unpackbits(np.frombuffer(shake_128().digest(bins * PANEL // 8), np.uint8))
+    return bits.reshape(bins, PANEL) * np.float32(2) - 1
 
 
 @kernel
@@ -186,15 +186,16 @@ def _advance(
     """
     squares = 0.0
     for i in range(len(starts) - 1):
-        a = b = c = d = spread(0)
+        a = b = c = d = spread(_FLOOR)
         for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             move, at = spread(moves[p]), np.int64(columns[p]) * PANEL
             a = add_product(a, move, load(before, at))
             b = add_product(b, move, load(before, at + LANES))
             c = add_product(c, move, load(before, at + 2 * LANES))
             d = add_product(d, move, load(before, at + 3 * LANES))
-        square, at = spread(0), 0
-        for lanes in (a, b, c, d):
+        square, at = spread(_FLOOR), 0
+        for raised in (a, b, c, d):
+            lanes = plus(raised, spread(-_FLOOR))
             store(after, i * PANEL + at, lanes)
             store(sums, at, plus(load(sums, at), lanes))
             if top <= i < top + len(kept):

@@ -8,7 +8,7 @@ few hundred rows, where LAPACK spends most of its time between products.
 import numpy as np
 
 from hiczarr.numerics.jit import kernel
-from hiczarr.numerics.lanes import LANES, add_product, aligned_zeros, load, spread, store, times
+from hiczarr.numerics.lanes import LANES, add_product, aligned_empty, load, spread, store, times
 
 _TILE = 4
 """Rows updated at once: enough sums in flight to hide the latency of a multiply-add."""
@@ -18,11 +18,12 @@ _UNIT = np.eye(LANES, dtype=np.float32)
 def sweep(matrices: np.ndarray, size: int) -> None:
     """Replace the upper triangle of each matrix in a stack by that of minus its inverse.
 
-    Both sides of the stack are whole lanes long. Past `size`, it holds zeros.
+    Both sides of the stack are whole lanes long. Past `size`, it holds zeros. Its
+    blocks on the diagonal are finite, and those below are not read.
     """
     width = matrices.shape[2]
-    strip, solved = aligned_zeros(2, LANES, width)
-    _sweep(matrices, size, strip, solved, aligned_zeros(LANES, LANES), _UNIT)
+    strip, solved = aligned_empty(2, LANES, width)
+    _sweep(matrices, size, strip, solved, aligned_empty(LANES, LANES), _UNIT)
 
 
 @kernel

@@ -13,7 +13,7 @@ import numpy as np
 from hiczarr.numerics import device as devices
 from hiczarr.numerics.band import Band
 from hiczarr.numerics.jit import kernel
-from hiczarr.numerics.lanes import LANES, aligned_zeros, lane_sum, load, plus, spread, store, times
+from hiczarr.numerics.lanes import LANES, aligned_empty, lane_sum, load, plus, spread, store, times
 from hiczarr.numerics.sweep import sweep
 
 
@@ -25,7 +25,7 @@ def dense_walk(
     With `loops`, a bin without an edge keeps its walker. Otherwise it loses it.
     """
     cells, bins, width = weights.shape
-    systems, roots = aligned_zeros(cells, width, width), np.zeros((cells, width), np.float32)
+    systems, roots = aligned_empty(cells, width, width), np.zeros((cells, width), np.float32)
     _systems(weights, 1 - restart, loops, roots, systems)
     if device == "cpu":
         sweep(systems, bins)
@@ -63,6 +63,8 @@ def _systems(
                 row = times(times(load(upper, i * width + j), load(scale, j)), factor)
                 store(system, i * width + j, row)
             system[i, i] -= 1
+        for at in range(bins * width, width * width, LANES):
+            store(system, at, spread(0))
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hiczarr.numerics import smoothing
+from hiczarr.numerics import smoothing, solvers
 from hiczarr.numerics.band import Band
 from hiczarr.numerics.counts import CisCounts
 from hiczarr.numerics.sparse_walk import balanced_walk, sparse_walk
@@ -35,22 +35,22 @@ _METHODS = {
 
 
 def walk(
-    counts: CisCounts, band: Band, parameters: ImputeParameters, dense: bool, device: str = "cpu"
+    counts: CisCounts, band: Band, parameters: ImputeParameters, device: str = "cpu"
 ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
     """A few cells at a time, their symmetric pixels and the scales that `unfold` takes, if any."""
     method, restart = _METHODS[parameters.method], parameters.restart
     assert restart is not None
-    together = (
-        max(1, (_STACK if device == "cpu" else _DEVICE_STACK) // band.bins**2) if dense else 1
-    )
     weights = method.smooth(counts, parameters)
+    if parameters.tolerance is not None:  # A walk that stops early has no closed form.
+        for cell in range(len(counts)):
+            yield balanced_walk(weights.sparse(cell), band, restart, parameters.tolerance), None
+        return
+    small = band.bins <= solvers.SMALL_BINS
+    together = -(-(_STACK if device == "cpu" else _DEVICE_STACK) // band.bins**2) if small else 1
     for first in range(0, len(counts), together):
-        if parameters.tolerance is not None:
-            yield balanced_walk(weights.sparse(first), band, restart, parameters.tolerance), None
-            continue
-        if dense:
-            stack = weights.dense(range(len(counts))[first : first + together])
-            pixels, roots = dense_walk(stack, band, restart, method.loops, device)
+        if small or solvers.inverse_is_cheaper(band.bins, weights.edges(first), restart):
+            cells = range(len(counts))[first : first + together]
+            pixels, roots = dense_walk(weights.dense(cells), band, restart, method.loops, device)
         else:
             pixels, roots = sparse_walk(weights.sparse(first), band, restart, method.loops)
         yield pixels, roots if method.by_columns else 1 / roots

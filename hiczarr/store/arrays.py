@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 from collections.abc import AsyncIterator, Callable
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,16 +14,12 @@ from zarr.abc.store import ByteRequest, Store
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core.buffer import Buffer, BufferPrototype
 
+from hiczarr.store.chunks import BLOSC, KEY_ENCODING
 from hiczarr.store.groups import METADATA
-from hiczarr.store.location import MAX_FILE_BYTES
-from hiczarr.store.reader import RunData
 
 Write = Callable[[str, bytes | memoryview], None]
 
 _CHUNK_BYTES = 2**23
-_CODECS = (["bytes", "crc32c"], ["bytes", "blosc", "crc32c"])
-_MAX_INFLATION = 2000
-"""An array past `MAX_FILE_BYTES` may declare this many times the bytes that it stores."""
 
 
 def array_metadata(
@@ -35,15 +32,22 @@ def array_metadata(
     if chunks is None:
         rows = _CHUNK_BYTES // max(1, math.prod(shape[1:]) * kind.itemsize)
         chunks = (rows, *shape[1:])[: len(shape)]
+    steps = [max(1, int(min(c, n))) for c, n in zip(chunks, shape, strict=True)]
+    array = json.loads(_template(kind, compress))
+    array["shape"] = list(map(int, shape))
+    array["chunk_grid"]["configuration"]["chunk_shape"] = steps
+    return json.dumps(array, indent=2).encode()
+
+
+@cache
+def _template(dtype: np.dtype, compress: bool) -> bytes:
     files: dict[str, Buffer] = {}
     zarr.create_array(
         zarr.storage.MemoryStore(files),
-        shape=tuple(map(int, shape)),
-        chunks=tuple(max(1, int(min(c, n))) for c, n in zip(chunks, shape, strict=True)),
-        dtype=kind,
-        compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")] * compress
-        + [Crc32cCodec()],
-        chunk_key_encoding={"name": "default", "separator": "."},
+        shape=(1,),
+        dtype=dtype,
+        compressors=[BloscCodec(**BLOSC, shuffle="shuffle")] * compress + [Crc32cCodec()],
+        chunk_key_encoding=KEY_ENCODING,
     )
     return files[METADATA].to_bytes()
 
@@ -55,39 +59,8 @@ def writable_array(name: str, metadata: bytes, write: Write) -> "zarr.Array[Any]
     return _array(metadata, _Chunks(refuse, lambda key, data: write(f"{name}/{key}", data)))
 
 
-def open_array(data: RunData, name: str) -> "zarr.Array[Any]":
-    """Open an array of someone else's making, once its declared shape and codecs are believable."""
-    location, metadata = data.location, data.file(f"{name}/{METADATA}")
-    try:
-        declared = json.loads(metadata)
-        codecs = [codec["name"] for codec in declared["codecs"]]
-        if codecs not in _CODECS or np.dtype(declared["data_type"]).kind not in "biuf":
-            raise ValueError("its codecs or type are none that hiczarr writes")
-        array = _array(metadata, _Chunks(lambda key: read(key), None))
-        chunk_bytes = math.prod(array.chunks) * array.dtype.itemsize
-        _check_declared_size(data, name, array, chunk_bytes)
-    except (ValueError, TypeError, KeyError, ArithmeticError) as error:
-        key = f"{data.path}/{name}/{METADATA}"
-        raise location.damaged(key, f"is no usable array: {error}") from None
-
-    def read(key: str) -> bytes:
-        chunk = data.file(f"{name}/{key}")
-        # Blosc allocates what its header says, which bytes 4 to 8 hold.
-        size = int.from_bytes(chunk[4:8], "little") if "blosc" in codecs else len(chunk) - 4
-        if size != chunk_bytes:
-            raise location.damaged(f"{data.path}/{name}/{key}", "is not the size of a chunk")
-        return chunk
-
-    return array
-
-
-def _check_declared_size(data: RunData, name: str, array: "zarr.Array[Any]", chunk: int) -> None:
-    if chunk > MAX_FILE_BYTES or array.nchunks > len(data.files):
-        raise ValueError(f"its shape {array.shape} is more than the run's files can hold")
-    if array.nchunks * chunk > MAX_FILE_BYTES:
-        stored = sum(file.size for key, file in data.files.items() if key.startswith(f"{name}/"))
-        if array.nchunks * chunk > stored * _MAX_INFLATION:
-            raise ValueError(f"its shape {array.shape} is more than its chunks can hold")
+def readable_array(metadata: bytes, read: Callable[[str], bytes]) -> "zarr.Array[Any]":
+    return _array(metadata, _Chunks(read, None))
 
 
 def _array(metadata: bytes, chunks: "_Chunks") -> "zarr.Array[Any]":

@@ -16,7 +16,7 @@ from hiczarr.store.reader import RunData, check_length, describe
 
 if TYPE_CHECKING:
     import zarr
-    from numpy.typing import ArrayLike, DTypeLike
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 _WRITERS = 8
 _WAITING_BYTES = 2**26
@@ -105,8 +105,21 @@ class Draft:
 
         values = np.asarray(values)
         self.create_array(name, values.shape, chunks, values.dtype, compress=compress)
-        if values.size:
-            self.array(name)[...] = values
+        self.write_rows(name, 0, values)
+
+    def write_rows(self, name: str, start: int, values: "NDArray[Any]") -> None:
+        """Fill a declared array from row `start` on. The rows must be whole chunks."""
+        from hiczarr.store.chunks import Grid
+
+        grid = Grid.declared(self._arrays[name])
+        stop = start + len(values) if values.ndim else 0
+        if grid.shape:
+            (rows, *row), step = grid.shape, grid.chunk[0]
+            whole = start % step == 0 and (stop == rows or (stop < rows and stop % step == 0))
+            if not whole or list(values.shape[1:]) != row:
+                raise RuntimeError(f"{name}: {values.shape} at row {start} is not whole chunks")
+        for key, _, among in grid.cover(start, stop):
+            self.write_file(f"{name}/{key}", grid.encode(values[among]))
 
     def write_arrays(
         self, group: str, arrays: "Mapping[str, ArrayLike]", *, compress: bool = False
@@ -179,14 +192,17 @@ class Draft:
         for name, file in files.items():
             key = f"{self.path}/{name}"
             check_length(self.location, key, sizes.get(key), file)
-        for name in self._arrays:
-            stored = sum(key.startswith(f"{name}/c") for key in files)
-            if stored != self.array(name).nchunks:
-                raise RuntimeError(f"{name} has {stored} of {self.array(name).nchunks} chunks")
+        for name, metadata in self._arrays.items():
+            from hiczarr.store.chunks import Grid
+
+            grid = Grid.declared(metadata)
+            for key, _, _ in grid.cover(0, grid.shape[0] if grid.shape else 0):
+                if f"{name}/{key}" not in files:
+                    raise RuntimeError(f"{name} lacks its chunk {key}")
 
 
 def _is_sound_chunk(data: bytes) -> bool:
     """Another processor may round differently, so a chunk that passes its own CRC stands."""
-    from google_crc32c import value
+    from hiczarr.store.chunks import is_sound
 
-    return len(data) > 4 and value(data[:-4]) == int.from_bytes(data[-4:], "little")
+    return is_sound(data)

@@ -1,7 +1,11 @@
 """Reading a run. Every byte is checked against the manifest that its log record vouches for."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from xxhash import xxh3_128_hexdigest
@@ -15,10 +19,19 @@ if TYPE_CHECKING:
     import zarr
     from numpy.typing import NDArray
 
+    from hiczarr.store.chunks import Grid
+
 D = TypeVar("D", bound=Document)
 
 _manifests: OrderedDict[tuple[str, str, File], dict[str, File]] = OrderedDict()
 _MANIFESTS_KEPT = 512
+_MAX_INFLATION = 2000
+"""An array past `MAX_FILE_BYTES` may declare this many times the bytes that it stores."""
+
+
+@cache
+def _readers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(8, thread_name_prefix="hiczarr-read")
 
 
 def describe(data: bytes | memoryview) -> File:
@@ -85,15 +98,47 @@ class RunData:
 
     def array(self, name: str) -> "zarr.Array[Any]":
         """An array to slice. A missing or damaged chunk raises; it never reads as zeros."""
-        from hiczarr.store.arrays import open_array
+        from hiczarr.store.arrays import readable_array
 
-        return open_array(self, name)
+        read = partial(self._chunk, name, self.grid(name))
+        with self._describing(name):
+            return readable_array(self.file(f"{name}/{METADATA}"), read)
 
-    def load(self, name: str) -> "NDArray[Any]":
-        """A whole array."""
+    def grid(self, name: str) -> "Grid":
+        """An array's shape and type, once they are believable: the run may be anyone's."""
+        from hiczarr.store.chunks import Grid
+
+        metadata = self.file(f"{name}/{METADATA}")
+        with self._describing(name):
+            grid = Grid.declared(metadata)
+            count, size = grid.count, grid.chunk_bytes
+            if size > MAX_FILE_BYTES or count > len(self.files):
+                raise ValueError(f"its shape {grid.shape} is more than the run's files can hold")
+            if count * size > MAX_FILE_BYTES:
+                own = (file.size for key, file in self.files.items() if key.startswith(f"{name}/"))
+                if count * size > sum(own) * _MAX_INFLATION:
+                    raise ValueError(f"its shape {grid.shape} is more than its chunks can hold")
+        return grid
+
+    def load(self, name: str, rows: slice = slice(None)) -> "NDArray[Any]":
+        """A whole array, or consecutive rows of it."""
         import numpy as np
 
-        return np.asarray(self.array(name)[...])
+        grid = self.grid(name)
+        span = range(grid.shape[0] if grid.shape else 0)[rows]
+        assert span.step == 1, "rows in steps are for `array`"
+        with self._describing(name):
+            values = np.empty((len(span), *grid.shape[1:])[: len(grid.shape)], grid.dtype)
+
+        def fetch(place: tuple[str, tuple, tuple]) -> None:
+            key, within, among = place
+            chunk = self._chunk(name, grid, key)
+            with self._describing(name):
+                values[among] = grid.decode(chunk)[within]
+
+        places = list(grid.cover(span.start, span.stop))
+        list((_readers().map if len(places) > 1 else map)(fetch, places))
+        return values
 
     def array_names(self, group: str = "") -> list[str]:
         """The arrays at any depth below a group, by their names within it."""
@@ -104,3 +149,18 @@ class RunData:
     def arrays(self, group: str) -> "dict[str, NDArray[Any]]":
         """All that `Draft.write_arrays` put in a group."""
         return {name: self.load(f"{group}/{name}") for name in self.array_names(group)}
+
+    def _chunk(self, name: str, grid: "Grid", key: str) -> bytes:
+        chunk = self.file(f"{name}/{key}")
+        if not grid.is_chunk(chunk):
+            raise self.location.damaged(f"{self.path}/{name}/{key}", "is not the size of a chunk")
+        return chunk
+
+    @contextmanager
+    def _describing(self, name: str) -> Iterator[None]:
+        """What goes wrong with an array that passed its checksums was written wrongly."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+            key = f"{self.path}/{name}/{METADATA}"
+            raise self.location.damaged(key, f"is no usable array: {error}") from None

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hiczarr.numerics import imputation, sparse_walk
+from hiczarr.numerics import solvers, sparse_walk
 from hiczarr.numerics.bandnorm import band_means
 from hiczarr.numerics.counts import CisCounts
 from hiczarr.numerics.imputation import band_of, impute_counts, set_bits
@@ -24,8 +24,16 @@ def settled(method, **options):
 def computed(cells, parameters, dense, device="cpu"):
     """The features before they are narrowed for storage."""
     band = band_of(cells.shape[1], parameters)
-    parts = walk(CisCounts.of_dense(cells), band, parameters, dense, device)
+    with pytest.MonkeyPatch.context() as patch:
+        if not dense:
+            force_sparse(patch)
+        parts = list(walk(CisCounts.of_dense(cells), band, parameters, device))
     return np.concatenate([p if scale is None else unfold(p, scale, band) for p, scale in parts])
+
+
+def force_sparse(patch):
+    patch.setattr(solvers, "SMALL_BINS", 0)
+    patch.setattr(solvers, "inverse_is_cheaper", lambda *_: False)
 
 
 def expected(cells, parameters):
@@ -63,10 +71,10 @@ def test_walks_match_a_plain_iteration(method, bins):
 
 
 @pytest.mark.parametrize("method", CLOSED)
-def test_long_chromosomes_are_solved_sparsely_to_the_same_answer(method, monkeypatch):
+def test_sparse_steps_reach_the_answer_of_the_inverse(method, monkeypatch):
     cells, parameters = varied(200), settled(method, max_distance=70)
     dense = impute_counts(CisCounts.of_dense(cells), parameters)
-    monkeypatch.setattr(imputation, "DENSE_BINS", 100)
+    force_sparse(monkeypatch)
     sparse = impute_counts(CisCounts.of_dense(cells), parameters)
     assert (
         np.abs(computed(cells, parameters, dense=False) - expected(cells, parameters)).max() < 1e-5
@@ -76,12 +84,13 @@ def test_long_chromosomes_are_solved_sparsely_to_the_same_answer(method, monkeyp
 
 
 @pytest.mark.parametrize("method", WALKS)
-def test_a_matrix_smoothed_in_several_strips(method):
-    cells, parameters = random_counts(800, 2000)[None], settled(method, max_distance=100)
-    cells = cells + one_contact(800, 3, 799)
-    assert (
-        np.abs(computed(cells, parameters, dense=False) - expected(cells, parameters)).max() < 1e-5
+def test_long_chromosomes_shallow_and_deep(method, monkeypatch):
+    monkeypatch.setattr("tests.numerics.imputation_oracles.ITERATIONS", 30)
+    cells = np.array(
+        [random_counts(750, 400) + one_contact(750, 3, 749), random_counts(750, 10**5)]
     )
+    parameters = settled(method, max_distance=100)
+    assert np.abs(computed(cells, parameters, True) - expected(cells, parameters)).max() < 1e-5
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

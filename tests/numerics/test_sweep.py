@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hiczarr.numerics.lanes import aligned_zeros, whole_lanes
+from hiczarr.numerics.lanes import whole_lanes
 from hiczarr.numerics.sweep import sweep
 
 
@@ -10,7 +10,7 @@ from hiczarr.numerics.sweep import sweep
 def test_sweeping_leaves_minus_the_inverse(size, sign):
     roots = np.random.default_rng(size).normal(size=(3, size, 3 * size))
     matrices = sign * (roots @ roots.mT / size + np.eye(size))
-    stack = aligned_zeros(3, whole_lanes(size), whole_lanes(size))
+    stack = np.zeros((3, whole_lanes(size), whole_lanes(size)), np.float32)
     stack[:, :size, :size] = np.triu(matrices)
     sweep(stack, size)
     expected = np.triu(-np.linalg.inv(matrices))

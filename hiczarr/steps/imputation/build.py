@@ -73,7 +73,7 @@ def _impute_block(
     for chromosome in layout.chromosomes:
         imputed = impute_counts(cis.pop(chromosome.name), parameters, device)
         for name in columns_of(imputed.band, parameters):
-            part.array(f"{chromosome.group}/{name}")[rows] = getattr(imputed, name)
+            part.write_rows(f"{chromosome.group}/{name}", rows.start, getattr(imputed, name))
         if imputed.nonzero is not None:
             part.write_array(f"{chromosome.group}/nonzero/{block}", imputed.nonzero)
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from hiczarr.genome import Genome
 from hiczarr.numerics.band import Band
-from hiczarr.numerics.imputation import band_of, solves_densely
+from hiczarr.numerics.imputation import band_of
+from hiczarr.numerics.solvers import inverse_is_cheaper
 from hiczarr.schema.impute import ImputedChromosome, ImputedLayout, ImputeParameters
 
 _MOST_CELLS = 128
@@ -130,13 +131,13 @@ class Plan:
         return -(-cells // (2 * pairs))
 
     def _solving_bytes(self, band: Band, pixels: float) -> float:
-        if not self.parameters.walks:
+        pad, restart = self.parameters.pad, self.parameters.restart
+        if restart is None:
             return 0
-        results = 8 * band.pixels + 6 * band.features
-        if solves_densely(band.bins, self.parameters):
-            return results + 8 * max(band.bins**2, 2**20)
-        if self.parameters.pad is None:  # Each bin takes on the rows of all that it meets.
-            weights = 2 * pixels * (3 + 4 * pixels / band.bins)
-        else:
-            weights = 2 * pixels * (2 * self.parameters.pad + 1) ** 2
-        return results + 1024 * band.bins + 48 * min(weights, band.bins**2)
+        # A pixel spreads over the window or, without one, into the rows of all bins it meets.
+        spread = 3 + 4 * pixels / band.bins if pad is None else (2 * pad + 1) ** 2
+        edges = min(2 * pixels * spread, band.bins**2)
+        results = 8 * band.pixels + 6 * band.features + 2**23
+        if self.parameters.tolerance is None and inverse_is_cheaper(band.bins, edges, restart):
+            return results + 8 * band.bins**2
+        return results + 1024 * band.bins + 48 * edges

@@ -190,12 +190,14 @@ class Imputation:
         found: np.ndarray = np.empty((len(numbers), width), dtype)
         for batch, positions, local in split_rows(numbers, self._starts):
             data, key = self._data(batch), f"{self._groups[chromosome]}/{name}"
-            array = data.array(key)
+            grid = data.grid(key)
             # The kernels that these go to check no bounds.
-            if (array.shape, array.dtype) != ((self._cuts[batch][0], width), dtype):
+            if (grid.shape, grid.dtype) != ((self._cuts[batch][0], width), dtype):
                 raise self.location.damaged(f"{data.path}/{key}", "is not of its run's shape")
-            in_a_run = (np.diff(local) == 1).all()
-            part = np.asarray(array[local[0] : local[-1] + 1] if in_a_run else array.oindex[local])
+            if (np.diff(local) == 1).all():
+                part = data.load(key, slice(local[0], local[-1] + 1))
+            else:
+                part = np.asarray(data.array(key).oindex[local])
             if len(positions) == len(numbers):
                 return part
             found[positions] = part
