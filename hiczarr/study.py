@@ -10,6 +10,8 @@ from hiczarr.steps.cells import Cells, cells
 from hiczarr.steps.classify import classify
 from hiczarr.steps.cluster import cluster
 from hiczarr.steps.clustering.results import Clustering
+from hiczarr.steps.compare import compare
+from hiczarr.steps.comparison.results import Comparison
 from hiczarr.steps.copy import copy
 from hiczarr.steps.embed import embed
 from hiczarr.steps.embeddings.result import Embedding
@@ -48,6 +50,7 @@ class Study:
     classify = classify
     predict = predict
     cluster = cluster
+    compare = compare
     report = report
     export = export
     cells = cells
@@ -71,6 +74,8 @@ class Study:
     def clustering(self, name: str | None = None) -> Clustering:
         return Clustering.of(*self._stored("cluster", name))
 
+    def comparison(self, name: str | None = None) -> Comparison:
+        return Comparison.of(*self._stored("compare", name))
 
     def _stored(self, step: str, name: str | None) -> tuple[Store, Run]:
         store = Store.open(self)

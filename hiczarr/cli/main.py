@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -37,8 +36,6 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_program)
     for name in commands:
-        if not find_spec(f"hiczarr.cli.{name}"):
-            continue
         function = getattr(import_module(f"hiczarr.cli.{name}"), name)
         text, word, examples = (inspect.getdoc(function) or "").partition("Example")
         # A leading \b keeps a paragraph's line breaks.

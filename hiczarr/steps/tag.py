@@ -15,7 +15,7 @@ def tag(
 ) -> dict[str, str]:
     """Name a run, by default the newest model, and return the run id of every tag.
 
-    A tag can be moved or deleted; `log` keeps what it used to name. Without a name, nothing changes.
+    A tag can be moved or deleted; `log` keeps what it named. Without a name, nothing changes.
     """
     opened = Store.open(store)
     if name is None:

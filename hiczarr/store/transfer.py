@@ -54,7 +54,7 @@ def check_destination(destination: Location, contents: Contents) -> None:
 
 
 def copy_files(source: Location, destination: Location, files: dict[str, File]) -> Iterator[int]:
-    """Give the destination each file that it does not hold whole. Yields the bytes sent for each."""
+    """Give the destination each file that it lacks or has damaged. Yields the bytes sent."""
 
     def send(key: str) -> int:
         if destination.size(key) is not None:
