@@ -37,13 +37,14 @@ class Pixels:
     def from_keys(cls, keys: np.ndarray, count: np.ndarray) -> Self:
         """Add up contacts whose bins are packed as `keys` packs them."""
         if not (keys[1:] > keys[:-1]).all():
-            if (count == 1).all():  # Read pairs: a plain sort is several times faster.
+            if single := (count == 1).all():  # Read pairs: a plain sort is several times faster.
                 keys = np.sort(keys)
             else:
                 order = np.argsort(keys)
                 keys, count = keys[order], count[order]
-            starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
-            keys, count = keys[starts], np.add.reduceat(count, starts, dtype=np.int64)
+            edges = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1], [True])))
+            totals = edges if single else np.append(0, np.cumsum(count))[edges]
+            keys, count = keys[edges[:-1]], totals[1:] - totals[:-1]
         if count.max(initial=0) > MAX_COUNT:
             raise InputError(f"A pixel holds over {MAX_COUNT:,} contacts, which no cell can.")
         return cls((keys >> 32).astype(np.int32), keys.astype(np.int32), count.astype(np.int32))

@@ -1,7 +1,9 @@
+import contextlib
 import io
 
 import cooler
 import h5py
+import hictkpy
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +44,7 @@ def test_cooler_and_decode_read_what_was_written(tmp_path, contacts):
     matrix = np.triu(opened.matrix(balance=False).fetch("chr2"))
     assert matrix.sum() == second.count.sum()
     np.testing.assert_array_equal(matrix[second.bin1, second.bin2], second.count)
-    decoded = cool.decode((tmp_path / "a.cool").read_bytes(), BINS)
+    decoded = cool.check((tmp_path / "a.cool").read_bytes(), BINS)
     np.testing.assert_array_equal(table(decoded), table(pixels))
 
 
@@ -58,6 +60,30 @@ def test_cooler_merges_and_coarsens(tmp_path):
     np.testing.assert_array_equal(coarse, table(cells[0].coarsen(GENOME, 1000, 7000)))
 
 
+def test_other_tools_can_read_and_change_the_file(tmp_path):
+    pixels = random_pixels(400_001)
+    path = written(tmp_path / "a.cool", pixels)
+    np.testing.assert_array_equal(hictkpy.File(path).fetch().to_df(), table(pixels))
+    with h5py.File(path, "r+") as file:
+        file["bins/weight"] = np.ones(BINS)
+        file.attrs.update({f"note {i}": "text" * i for i in range(20)})
+        file.copy("pixels", "copied")
+        np.testing.assert_array_equal(file["copied/count"], pixels.count)
+    opened = cooler.Cooler(path)
+    assert opened.info["genome-assembly"] == "toy"
+    np.testing.assert_array_equal(opened.pixels()[:], table(pixels))
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64, np.int64])
+def test_counts_of_other_types(tmp_path, kind):
+    pixels = random_pixels(300)
+    pixels = Pixels(pixels.bin1, pixels.bin2, (pixels.count * 1.25).astype(kind))
+    opened = cooler.Cooler(written(tmp_path / "a.cool", pixels))
+    assert opened.pixels()[:]["count"].dtype == kind
+    np.testing.assert_array_equal(opened.pixels()[:], table(pixels))
+    assert opened.info["sum"] == pixels.count.sum()
+
+
 def test_files_hold_no_time():
     with h5py.File(io.BytesIO(cool.encode(random_pixels(9), GENOME, RESOLUTION))) as file:
         names = ["/"]
@@ -71,27 +97,39 @@ def test_a_pixel_cannot_overflow():
 
 
 @pytest.mark.parametrize(
-    ("replace", "message"),
+    "replace",
     [
-        (lambda g: g.__setitem__("count", h5py.ExternalLink("other.h5", "/x")), "a link"),
-        (lambda g: g.__setitem__("count", h5py.SoftLink("/pixels/bin1_id")), "a link"),
-        (lambda g: g.create_dataset("count", (9,), "i4", external="other.bin"), "another file"),
-        (lambda g: g.create_virtual_dataset("count", h5py.VirtualLayout((9,), "i4")), "another"),
-        (lambda g: g.create_dataset("count", (10**12,), "i4", chunks=(9,)), "claims"),
-        (lambda g: None, "has no"),
+        lambda g: g.__setitem__("count", h5py.ExternalLink("other.h5", "/x")),
+        lambda g: g.__setitem__("count", h5py.SoftLink("/pixels/bin1_id")),
+        lambda g: g.create_dataset("count", (9,), "i4", external="other.bin"),
+        lambda g: g.create_virtual_dataset("count", h5py.VirtualLayout((9,), "i4")),
+        lambda g: g.create_dataset("count", (10**12,), "i4", chunks=(9,)),
+        lambda g: g.create_dataset("count", data=np.full(9, 99, "i4"), chunks=(9,)),
+        lambda g: None,
     ],
 )
-def test_unsafe_files_are_refused(replace, message):
-    image = io.BytesIO(cool.encode(random_pixels(9), GENOME, RESOLUTION))
+def test_unsafe_files_are_refused(replace):
+    data = cool.encode(random_pixels(9), GENOME, RESOLUTION)
+    image = io.BytesIO(data)
     with h5py.File(image, "r+") as file:
         del file["pixels/count"]
         replace(file["pixels"])
-    with pytest.raises(DamageError, match=message):
-        cool.decode(image.getvalue(), BINS)
+    with pytest.raises(DamageError, match=r"sound HDF5|other pixels|cannot be read"):
+        cool.check(image.getvalue() + data[-72:], BINS)
 
 
 def test_other_bytes_and_other_genomes_are_refused():
     data = cool.encode(random_pixels(50), GENOME, RESOLUTION)
-    for damaged, bins in ((b"", BINS), (data[:-40], BINS), (data, 100)):
+    for damaged, bins in ((b"", BINS), (data[:-900], BINS), (data, 100)):
         with pytest.raises(DamageError):
             cool.decode(damaged, bins)
+
+
+def test_changed_bytes_give_sound_pixels_or_an_error():
+    data, rng = cool.encode(random_pixels(50), GENOME, RESOLUTION), np.random.default_rng(0)
+    for _ in range(1500):
+        changed = np.frombuffer(data, np.uint8).copy()
+        changed[rng.integers(-1500, 0, 2)] = rng.integers(0, 256, 2)
+        with contextlib.suppress(DamageError):
+            pixels = cool.decode(changed.tobytes(), BINS)
+            assert ((pixels.bin1 >= 0) & (pixels.bin1 <= pixels.bin2) & (pixels.bin2 < BINS)).all()

@@ -41,9 +41,10 @@ def read_blacklist(path: Path, matcher: Matcher) -> np.ndarray:
             )
         regions.append((origins[index] + start, origins[index] + min(stop, length)))
     if not regions:
+        named = ", ".join(sorted(others)[:5]) or "no chromosome"
         raise InputError(
-            f"{path} has no region in the genome. It names {', '.join(sorted(others)[:5]) or 'none'}"
-            f"; the genome has {', '.join(c.name for c in chromosomes[:5])}."
+            f"{path} has no region in the genome. It names {named}; "
+            f"the genome has {', '.join(c.name for c in chromosomes[:5])}."
         )
     edges: list[int] = []
     for start, stop in sorted(regions):

@@ -14,7 +14,8 @@ from hiczarr.formats.contacts import rows as field
 from hiczarr.formats.contacts.options import ReadOptions
 from hiczarr.formats.contacts.rows import BLOCK_ROWS, Coordinates, Rows, Source, whole_numbers
 from hiczarr.formats.contacts.streams import opened
-from hiczarr.formats.cool import MAX_PIXELS, own_object
+from hiczarr.formats.cool import MAX_PIXELS
+from hiczarr.formats.cool_image import own_object
 from hiczarr.genome import Chromosome
 
 MAX_UNPACKED = 2**30

@@ -126,7 +126,7 @@ _NAMES = {
         for end, letter in ("1a", "2b")
         for role, names in (
             ("chrom", ("chrom", "chr", "chroms", "chrms", "chromosome")),
-            ("pos", ("pos", "position", "coord", "cuts", "start", "fend")),
+            ("pos", ("pos", "position", "coord", "cuts", "start", "bin", "fend")),
         )
     },
     "count": ["count", "counts"],

@@ -34,8 +34,8 @@ class ReadOptions:
         if usable := [size for size in sizes if size and self.resolution % size == 0]:
             return max(usable)
         raise InputError(
-            f"{shown} has bins of {', '.join(map(format_size, sorted(sizes)))}, which do not add up "
-            f"to bins of {format_size(self.resolution)}. Use a --resolution that is a multiple."
+            f"{shown} has bins of {', '.join(map(format_size, sorted(sizes)))}, which do not "
+            f"add up to {format_size(self.resolution)}. Use a --resolution that is a multiple."
         )
 
     def mapped(self, names: tuple[str, ...], width: int, shown: str) -> tuple[str, ...]:

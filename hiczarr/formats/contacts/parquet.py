@@ -52,7 +52,6 @@ class ParquetSource(Source):
         values[field.CHROM2] += len(words[field.CHROM1])
         rows = Rows(
             values,
-            len(batch),
             words[field.CHROM1] + words[field.CHROM2],
             "count" in self.columns,
             words[field.PAIR_TYPE],

@@ -24,7 +24,6 @@ class Rows:
 
     values: np.ndarray
     """int64, a line for each field."""
-    size: int
     chromosomes: Sequence[str]
     counted: bool
     """Whether rows have a count. If not, each is one contact."""
@@ -36,10 +35,14 @@ class Rows:
         """A container's next block, for its reader to fill."""
         values = np.empty((FIELDS, size), np.int64)
         values[LINE] = np.arange(after + 1, after + size + 1)
-        return cls(values, size, chromosomes, counted)
+        return cls(values, chromosomes, counted)
+
+    @property
+    def size(self) -> int:
+        return self.values.shape[1]
 
     def __getitem__(self, field: int) -> np.ndarray:
-        return self.values[field, : self.size]
+        return self.values[field]
 
     def split_bins(self, bin1: np.ndarray, bin2: np.ndarray, offsets: np.ndarray) -> None:
         """Fill both ends from genome-wide bins. One past the genome stays past its chromosome."""

@@ -15,8 +15,8 @@ from hiczarr.errors import InputError
 
 MAX_LINE = 2**20
 MAX_LIST = 2**28
-MARGIN = 16
-"""Spare bytes on either side of a block, which let the parser read eight at a time."""
+MARGIN = 64
+"""Spare bytes on either side of a block, which let the parser read many at a time."""
 
 _OPENERS = {b"\x1f\x8b": igzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _BROKEN = (EOFError, OSError, isal_zlib.error, lzma.LZMAError)
@@ -69,8 +69,8 @@ def blocks(path: Path, shown: str, skip: int, size: int) -> Iterator[np.ndarray]
                 tail = block[MARGIN:stop].tobytes()
             rest = tail[tail.rfind(b"\n") + 1 :]
             if last or len(rest) > MAX_LINE:
-                block[stop] = ord("\n")
-                yield block[: stop + 1 + MARGIN]
+                block[stop] = ord("\n")  # The last line may lack its own.
+                yield block[: stop + bool(rest) + MARGIN]
                 return
             yield block[: stop - len(rest) + MARGIN]
 

@@ -176,6 +176,6 @@ def _tell_of_oddities(outcomes: list[Outcome], cells: list[StoredCell], target: 
         logger.warning("%d cells have no contacts; the first is %r.", len(empty), empty[0])
     reasons = Counter(why for cell in cells for why in cell.rows_dropped)
     if mirrored := reasons[Reason.MIRRORED.words]:
-        logger.info("%d cells are mirrored, so their lower triangle is dropped.", mirrored)
+        logger.info("Triangles: %d mirrored cells, whose lower one is dropped.", mirrored)
     if added := sum(outcome.both_triangles for outcome in outcomes):
-        logger.info("%d cells have unequal upper and lower triangles, which are added.", added)
+        logger.info("Triangles: %d unequal pairs of upper and lower, which are added.", added)

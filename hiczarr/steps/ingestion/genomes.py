@@ -65,8 +65,8 @@ def settle_genome(stated: Genome | None, files: list[Surveyed], species: str) ->
     if genome is None:
         if not declaring:
             raise InputError(
-                f"{files[0].input.shown} does not say which genome it was mapped to. Give --genome: "
-                f"a file of chromosome sizes, or one of {', '.join(ASSEMBLIES)}."
+                f"{files[0].input.shown} does not say which genome it was mapped to. Give "
+                f"--genome: a file of chromosome sizes, or one of {', '.join(ASSEMBLIES)}."
             )
         genome = declared_genome(declaring[0].declared, declaring[0].shown, species)
         logger.info("Genome: %s, from the header of %s.", genome.name, declaring[0].shown)

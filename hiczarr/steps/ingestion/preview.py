@@ -31,7 +31,7 @@ def preview(units: list[Unit], target: Target, parameters: IngestParameters) -> 
             if source.coordinates.scale == 1:  # One chromosome's file says too little of bins.
                 placer.check_assumptions()
             for index in range(min(_ROWS, rows.size)):
-                one = replace(rows, values=rows.values[:, index : index + 1].copy(), size=1)
+                one = replace(rows, values=rows.values[:, index : index + 1].copy())
                 name = unit.name
                 if source.barcoded:
                     barcode = rows.cells[one[field.CELL][0]]
