@@ -10,7 +10,7 @@ from hiczarr.steps.imputation.reader import Imputation
 from hiczarr.steps.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.store.store import Store
 
-__all__ = ["Imputation", "ensure_imputation", "impute", "named_imputation"]
+__all__ = ["Imputation", "ensure_imputation", "impute"]
 
 
 def impute(
@@ -66,11 +66,6 @@ def ensure_imputation(job: Job, parameters: ImputeParameters) -> Imputation:
         for batch in batches
     ]
     return Imputation.of(store, runs)
-
-
-def named_imputation(job: Job, name: str) -> Imputation:
-    """The imputation that a run id or tag belongs to, extended to cells that came since."""
-    return ensure_imputation(job, job.store.resolve(name, "impute").parameters(ImputeParameters))
 
 
 def _recipe(store: Store, batch: Run, parameters: ImputeParameters) -> Recipe:

@@ -67,14 +67,15 @@ class Grid:
             key = "".join(f".{number}" for number, _, _ in cuts)
             yield f"c{key}", (*(cut[1] for cut in cuts), ...), (*(cut[2] for cut in cuts), ...)
 
-    def encode(self, values: np.ndarray) -> bytes:
+    def encode(self, values: np.ndarray) -> memoryview:
         """A chunk's bytes. Zeros fill one at the array's edge."""
-        if values.shape != self.chunk:
-            missing = np.subtract(self.chunk, values.shape)
-            values = np.pad(values, [(0, count) for count in missing])
-        flat = np.ascontiguousarray(values, self.dtype).reshape(-1)
-        data = _blosc().encode(flat) if self.compressed else flat.tobytes()
-        return data + crc32c(data).to_bytes(4, "little")
+        data = np.zeros(self.chunk_bytes + 4, np.uint8)
+        whole = data[:-4].view(self.dtype).reshape(self.chunk)
+        whole[(*map(slice, values.shape), ...)] = values
+        if self.compressed:
+            data = np.frombuffer(bytearray(_blosc().encode(whole.reshape(-1)) + bytes(4)), np.uint8)
+        data[-4:].view("<u4")[0] = crc32c(data[:-4])
+        return data.data
 
     def is_chunk(self, data: bytes) -> bool:
         """Blosc trusts its header, whose bytes 4 to 8 and 12 to 16 hold the two sizes."""

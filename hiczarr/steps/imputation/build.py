@@ -1,5 +1,6 @@
 """Impute one ingest batch into a run, a block of cells in each task."""
 
+import logging
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,10 @@ from hiczarr.steps.imputation.plan import Plan, columns_of
 from hiczarr.steps.job import Job
 from hiczarr.store.draft import Draft
 from hiczarr.store.location import MAX_FILE_BYTES
+
+_NOTABLE_BYTES = 5 * 10**9
+
+logger = logging.getLogger(__name__)
 
 
 def plan_batches(job: Job, batches: list[Run], parameters: ImputeParameters) -> dict[str, Plan]:
@@ -32,11 +37,10 @@ def plan_batches(job: Job, batches: list[Run], parameters: ImputeParameters) -> 
             f"One cell's longest chromosome would take {format_bytes(chunk)}, and the limit is "
             f"{format_bytes(MAX_FILE_BYTES)}. {remedy}"
         )
-    job.require(
-        memory=max(plan.memory for plan in plans.values()),
-        disk=sum(plan.disk for plan in plans.values()),
-        remedy=remedy,
-    )
+    disk = sum(plan.disk for plan in plans.values())
+    job.require(memory=max(plan.memory for plan in plans.values()), disk=disk, remedy=remedy)
+    if disk > _NOTABLE_BYTES:
+        logger.info("Imputing will write about %s.", format_bytes(disk))
     return plans
 
 
