@@ -1,5 +1,6 @@
 """The house style, on figures that need no pyplot and leave matplotlib's settings alone."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -55,10 +56,13 @@ _OURS = ("axes", "figure", "font", "image", "legend", "lines", "savefig", "svg",
 """Families of settings in which a user's matplotlibrc has no say."""
 _DEFAULTS: Any = {k: v for k, v in mpl.rcParamsDefault.items() if k.partition(".")[0] in _OURS}
 
+_settings_lock = threading.RLock()
+"""matplotlib has one set of settings for all threads."""
+
 
 @contextmanager
 def _house_style() -> Iterator[None]:
-    with mpl.rc_context(_DEFAULTS | _STYLE), warnings.catch_warnings():
+    with _settings_lock, mpl.rc_context(_DEFAULTS | _STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .* missing")
         yield
 

@@ -23,7 +23,6 @@ _WITH_DEFAULTS: dict[str, Any] = {
     )
 }
 _INPUT_OPTIONS = {"imputation": "imputation", "projection": "embedding", "embedding": "embedding"}
-_SINGULAR = {"methods": "method", "studies": "study"}
 _WRITES_OWN_COLUMNS = ("ingest", "cluster")
 
 
@@ -75,17 +74,19 @@ def _options(recipe: Recipe) -> dict[str, Any]:
     elif recipe.step == "classify":
         model: Any = recipe.parameters["model"]
         options |= {**options["model"], "model": model["name"], "name": None}
-    if recipe.step != "compare":
-        for role in recipe.inputs.keys() & _INPUT_OPTIONS.keys():
-            # A run's id is a hash of how it was made, so the lines above make the same one.
-            options |= {"resolution": None, "max_distance": None}
-            options[_INPUT_OPTIONS[role]] = recipe.inputs[role][-1]
+    elif recipe.step == "compare":
+        options["study"] = ",".join(options.pop("studies", ())) or None
+        return options | {"methods": ",".join(options.get("methods", ())) or None}
+    for role in recipe.inputs.keys() & _INPUT_OPTIONS.keys():
+        # A run's id is a hash of how it was made, so the lines above make the same one.
+        options |= {"resolution": None, "max_distance": None}
+        options[_INPUT_OPTIONS[role]] = recipe.inputs[role][-1]
     return options
 
 
 def _as_words(options: Mapping[str, Any]) -> Iterator[str]:
     for name, given in options.items():
-        option = f"--{_SINGULAR.get(name, name).replace('_', '-')}"
+        option = f"--{name.replace('_', '-')}"
         for value in given if isinstance(given, list) else [given]:
             if value is True:
                 yield option

@@ -1,5 +1,6 @@
 """What a report is made of, before any of it is drawn."""
 
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 if TYPE_CHECKING:
     from hiczarr.reporting.chart import Chart
     from hiczarr.reporting.explorer import Explorer
+
+_PIXELS_PER_INCH = 100
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,15 @@ class Headline:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A drawn plot: SVG in base64, and its size in pixels."""
+
+    source: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
 class Plot:
     kind: ClassVar[str] = "plot"
 
@@ -34,9 +46,14 @@ class Plot:
     title: str
     caption: str
     draw: "Callable[[], Chart]"
-    """Picklable, so that another process can draw it."""
+    """Picklable, since sections are gathered in other processes."""
     explorer: "Explorer | None" = None
     """What takes its place where scripts run."""
+
+    def picture(self) -> Picture:
+        figure = self.draw()
+        width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
+        return Picture(b64encode(figure.svg()).decode(), width, height)
 
 
 @dataclass(frozen=True)
@@ -84,9 +101,15 @@ class Section:
     introduction: str = ""
     outdated: Sequence[str] = ()
     """What has changed in the store since its result was made."""
+    background: bool = False
+    """Whether its findings come after those of other sections."""
     blocks: list[Block] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     headlines: list[Headline] = field(default_factory=list)
+
+    @property
+    def plots(self) -> list[Plot]:
+        return [block for block in self.blocks if isinstance(block, Plot)]
 
     def find(self, text: str) -> None:
         self.findings.append(Finding(text, False, self.key))
@@ -105,10 +128,11 @@ class Page:
     def findings(self) -> list[Finding]:
         """Warnings first, and each said once."""
         found: dict[str, Finding] = {}
-        for finding in (own for section in self.sections for own in section.findings):
-            found.setdefault(finding.text, finding)
+        for section in sorted(self.sections, key=lambda section: section.background):
+            for finding in section.findings:
+                found.setdefault(finding.text, finding)
         return sorted(found.values(), key=lambda finding: not finding.warning)
 
     @property
     def plots(self) -> list[Plot]:
-        return [b for section in self.sections for b in section.blocks if isinstance(b, Plot)]
+        return [plot for section in self.sections for plot in section.plots]

@@ -96,8 +96,8 @@ def describe_model(given: ClassifyParameters) -> str:
     match given.model:
         case StackSettings(vote=vote):
             model = (
-                f"scHiCStackL's stack ({_SCHICSTACKL}), in which the {'votes' if vote else 'scores'}"
-                " of a ridge classifier and a logistic regression train a Gaussian naive Bayes"
+                f"scHiCStackL's stack ({_SCHICSTACKL}), a Gaussian naive Bayes on the "
+                f"{'votes' if vote else 'scores'} of a ridge classifier and a logistic regression"
             )
         case ScannSettings(layers=layers, width=width, dropout=dropout):
             model = (

@@ -4,40 +4,20 @@ import hashlib
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
-from hiczarr.reporting.content import Page, Plot, Table, Value
+from hiczarr.reporting.content import Page, Picture, Table, Value
 from hiczarr.reporting.text import visible
-
-_PIXELS_PER_INCH = 100
-_WIDEST_HALF = 600
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A drawn plot. It is shown through `<img>`, where nothing in an SVG can run."""
-
-    source: str
-    width: int
-    height: int
-
-    @property
-    def wide(self) -> bool:
-        return self.width > _WIDEST_HALF
-
-
-def draw(plot: Plot) -> Picture:
-    figure = plot.draw()
-    width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
-    return Picture(b64encode(figure.svg()).decode(), width, height)
 
 
 def render(page: Page, pictures: Mapping[str, Picture]) -> str:
-    """The page, given the picture of each of its plots by name."""
+    """The page, given the picture of each of its plots by name.
+
+    Pictures are shown through `<img>`, where nothing in an SVG can run.
+    """
     style, script = _asset("page.css"), _asset("page.js") + _asset("explorer.js")
     policy = (
         f"default-src 'none'; img-src data:; style-src '{_digest(style)}'; "

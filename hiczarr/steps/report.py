@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hiczarr.formats.atomic import check_folder, check_out, replacing
-from hiczarr.reporting.content import Finding, Page, Plot
+from hiczarr.reporting.content import Finding, Page, Picture, Plot
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.job import Job, Memory, Scheduler, Where
 
@@ -58,7 +58,9 @@ class Figures(Mapping[str, "Figure"]):
 class Report:
     """A notebook shows it as the page."""
 
-    _page: Page = field(repr=False)
+    _page: Page
+    _pictures: dict[str, Picture]
+    """Those that have been drawn already."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -71,9 +73,10 @@ class Report:
 
     @cached_property
     def html(self) -> str:
-        from hiczarr.reporting.page import draw, render
+        from hiczarr.reporting.page import render
 
-        return render(self._page, {plot.name: draw(plot) for plot in self._page.plots})
+        pictures = self._pictures or {plot.name: plot.picture() for plot in self._page.plots}
+        return render(self._page, pictures)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the page."""
@@ -133,7 +136,8 @@ def report(
         from hiczarr.steps.sections.subject import Choices, Subject
 
         choices = Choices(label, model, embedding, cell, chromosome, not no_markers)
-        result = Report(assemble(Subject(job, Cells.of(job.store), choices), title))
+        subject = Subject(job, Cells.of(job.store), choices)
+        result = Report(*assemble(subject, title, draw=out is not None))
     if figures is not None:
         result.figures.save(figures, overwrite=overwrite)
     if out is not None:

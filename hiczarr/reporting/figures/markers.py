@@ -13,7 +13,11 @@ _GAIN = LinearSegmentedColormap.from_list("gain", ["white", "#e8825f", "#b2182b"
 
 @styled
 def marker_track(
-    effects: np.ndarray, groups: Sequence[str], chromosomes: Sequence[str], edges: np.ndarray
+    effects: np.ndarray,
+    unit: str,
+    groups: Sequence[str],
+    chromosomes: Sequence[str],
+    edges: np.ndarray,
 ) -> Chart:
     """`effects` is groups by windows of the genome. `edges` bound the chromosomes."""
     figure = chart(FULL, max(1.9, 0.8 + min(0.36 * len(groups), 2 + 0.13 * len(groups))))
@@ -30,8 +34,6 @@ def marker_track(
     axes.set(xlim=extent[:2], ylim=extent[2:])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    bar = figure.colorbar(
-        image, label="log2 fold change", pad=0.015, shrink=min(1, 8 / len(groups))
-    )
+    bar = figure.colorbar(image, label=unit, pad=0.015, shrink=min(1, 8 / len(groups)))
     bar.outline.set_visible(False)  # type: ignore[operator]
     return figure

@@ -16,7 +16,7 @@ from hiczarr.steps.sections.subject import Subject
 _MANY_UNKNOWN = 0.2
 _ADVICE = {
     Reason.TOO_SHALLOW: "They need deeper sequencing, or a model trained on cells as shallow.",
-    Reason.UNLIKE_EVERY_KNOWN_TYPE: "They may be of a type, or a protocol, that the model never saw.",
+    Reason.UNLIKE_EVERY_KNOWN_TYPE: "Their type, or their protocol, may be new to the model.",
     Reason.LACKS_CHROMOSOMES: "Check that their files hold the whole genome.",
 }
 

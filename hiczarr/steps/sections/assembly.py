@@ -1,79 +1,131 @@
-"""The sections that a store has material for, in order."""
+"""The sections that a store has material for, gathered and drawn in parallel."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
-from hiczarr.reporting.content import Page, Section
+from hiczarr.reporting.content import Page, Picture, Section
 from hiczarr.reporting.methods import spaced_size
 from hiczarr.reporting.text import counted, listed
-from hiczarr.steps.sections.answers import predictions, unlabelled
-from hiczarr.steps.sections.classification import classification
-from hiczarr.steps.sections.clusters import clusters
-from hiczarr.steps.sections.comparison import comparison
-from hiczarr.steps.sections.embedding import embedding
-from hiczarr.steps.sections.maps import maps
-from hiczarr.steps.sections.markers import markers
-from hiczarr.steps.sections.pooling import pool
+from hiczarr.steps.cells import Cells
+from hiczarr.steps.job import Job
 from hiczarr.steps.sections.provenance import provenance
-from hiczarr.steps.sections.quality import quality
-from hiczarr.steps.sections.subject import Subject
+from hiczarr.steps.sections.subject import Choices, Subject
+from hiczarr.store.location import Location
+
+_ORDER = (
+    *("quality", "embedding", "classification", "unlabelled", "predictions", "clusters"),
+    *("comparison", "maps", "markers"),
+)
+_TASK_BYTES = 400 * 10**6
+
+Part = Callable[[Subject], Iterator[Section]]
 
 
-def assemble(subject: Subject, title: str | None) -> Page:
-    store, cells = subject.store, subject.cells
-    model, prediction, compared = (
-        subject.classification,
-        subject.prediction,
-        store.latest("compare"),
-    )
-    if len(cells) and subject.choices.cell is not None:
-        cells.rows_of([subject.choices.cell])  # A wrong name is refused before the long work.
-    sections = [_stage(subject)]
-    pooled = pool(subject) if len(cells) and subject.sample else None
+@dataclass(frozen=True)
+class _Request:
+    location: Location
+    choices: Choices
+    memory: int
+    draw: bool
+
+
+def assemble(subject: Subject, title: str | None, *, draw: bool) -> tuple[Page, dict[str, Picture]]:
+    """The page and, with `draw`, the picture of each of its plots."""
+    job, store, cells = subject.job, subject.store, subject.cells
+    subject.check()
+    parts: list[Part] = [_results]
     if len(cells):
-        sections += [quality(subject, pooled), embedding(subject)]
-    if model:
-        sections.append(classification(subject, model))
-    if model and len(cells):
-        sections.append(unlabelled(subject, model))
-    if prediction:
-        sections.append(predictions(subject, prediction))
-    if subject.clustering:
-        sections.append(clusters(subject, subject.clustering))
-    if compared:
-        sections.append(comparison(subject, compared))
-    if pooled:
-        sections.append(maps(subject, pooled))
-    marked = pooled and subject.choices.markers and markers(subject)
-    if marked:
-        sections.append(marked)
-
+        parts[:0] = [_contacts, _embedding, *[_markers] * subject.choices.markers]
+    # Drawing holds the interpreter's lock, so only processes help.
+    made = job.map(
+        partial(_gather, _Request(store.location, subject.choices, job.executor.memory, draw)),
+        parts,
+        label="Making the report",
+        memory=_TASK_BYTES,
+        prefer="processes",
+    )
+    sections = sorted((s for own, _ in made for s in own), key=lambda s: _ORDER.index(s.key))
     name = PurePosixPath(str(store.location).partition("?")[0]).name
-    labellings = [own.run for own in (model, prediction) if own]
-    shown = [run for run in (subject.embedding, *labellings, subject.clustering, compared) if run]
-    sections.append(provenance(subject, shown, name, markers=bool(marked and marked.blocks)))
+    marked = any(section.key == "markers" and section.blocks for section in sections)
+    sections += [_stage(subject), provenance(subject, name, markers=marked)]
     facts = [
         counted(len(cells), "cell") if len(cells) else "no cells",
         f"{store.genome.name} in {spaced_size(store.resolution)} bins",
         *(f"as of {record.origin.time:%Y-%m-%d %H:%M %Z}" for record in store.records[-1:]),
     ]
-    return Page(title or name, " · ".join(facts), sections)
+    pictures = {name: picture for _, own in made for name, picture in own.items()}
+    return Page(title or name, " · ".join(facts), sections), pictures
+
+
+def _gather(request: _Request, part: Part) -> tuple[list[Section], dict[str, Picture]]:
+    with Job.start(request, "sync", request.memory) as job:
+        sections = list(part(Subject(job, Cells.of(job.store), request.choices)))
+    plots = [plot for section in sections for plot in section.plots if request.draw]
+    return sections, {plot.name: plot.picture() for plot in plots}
+
+
+# Each part imports its own sections, so that a process loads only the libraries that it needs.
+
+
+def _contacts(subject: Subject) -> Iterator[Section]:
+    from hiczarr.steps.sections.maps import maps
+    from hiczarr.steps.sections.pooling import pool
+    from hiczarr.steps.sections.quality import quality
+
+    pooled = pool(subject) if subject.usable.any() else None
+    yield quality(subject, pooled)
+    if pooled:
+        yield maps(subject, pooled)
+
+
+def _embedding(subject: Subject) -> Iterator[Section]:
+    from hiczarr.steps.sections.embedding import embedding
+
+    yield embedding(subject)
+
+
+def _markers(subject: Subject) -> Iterator[Section]:
+    from hiczarr.steps.sections.markers import markers
+
+    yield markers(subject)
+
+
+def _results(subject: Subject) -> Iterator[Section]:
+    from hiczarr.steps.sections.answers import predictions, unlabelled
+    from hiczarr.steps.sections.classification import classification
+    from hiczarr.steps.sections.clusters import clusters
+    from hiczarr.steps.sections.comparison import comparison
+
+    if subject.classification:
+        yield classification(subject, subject.classification)
+        yield unlabelled(subject, subject.classification)
+    if subject.prediction:
+        yield predictions(subject, subject.prediction)
+    if subject.clustering:
+        yield clusters(subject, subject.clustering)
+    if subject.comparison:
+        yield comparison(subject, subject.comparison)
 
 
 def _stage(subject: Subject) -> Section:
     """What a reader should know if there is less here than they expect."""
-    section, model = Section("stage", ""), subject.classification
+    section, model = Section("stage", "", background=True), subject.classification
     if model and not len(subject.cells):
         card = model.card
         section.find(
-            f"This store holds a model without its cells. `hiczarr predict` can use it to tell "
-            f"{listed(card.classes)} in cells ingested on {card.genome.name}, in bins that add up "
-            f"to {spaced_size(card.resolution)}, from {card.calibration.min_depth:,} cis contacts."
+            "This store holds a model without its cells. `hiczarr predict` can use it to tell "
+            f"{listed(card.classes)} apart in {card.genome.name} cells that have at least "
+            f"{counted(card.calibration.min_depth, 'cis contact')}, in bins that add up to "
+            f"{spaced_size(card.resolution)}."
         )
     elif not len(subject.cells):
         section.warn("This store holds no cells. `hiczarr ingest` adds them.")
     elif not (subject.labelling or subject.clustering):
         section.find(
-            "No types have been assigned yet. `hiczarr classify` learns them from labelled cells, "
-            "`hiczarr predict` takes them from a reference, and `hiczarr cluster` needs neither."
+            "No model or clustering has been made yet. `hiczarr classify` learns types from "
+            "labelled cells, `hiczarr predict` takes them from a reference, and `hiczarr cluster` "
+            "needs neither."
         )
     return section

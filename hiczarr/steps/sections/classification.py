@@ -68,7 +68,7 @@ def classification(subject: Subject, model: Classification) -> Section:
 def estimated(estimate: Estimate | None) -> Value:
     if estimate is None:
         return Value("–")
-    return Value(f"{estimate.value:.3f}", f"{estimate.low:.3f} to {estimate.high:.3f}")
+    return Value(f"{estimate.value:z.3f}", f"{estimate.low:z.3f} to {estimate.high:z.3f}")
 
 
 def _judge(section: Section, model: Classification) -> None:
@@ -93,7 +93,7 @@ def _judge(section: Section, model: Classification) -> None:
     if unknown := sum(result.unknown.values()):
         typed = result.accuracy_when_typed
         section.find(
-            f"It declines to name {percent(unknown / result.cells)} of those cells "
+            f"The model answers unknown for {percent(unknown / result.cells)} of held-out cells "
             f"({listed(f'{count:,} {reason}' for reason, count in result.unknown.items())})"
             + ("." if typed is None else f", and is right for {percent(typed)} of the rest.")
         )
@@ -113,8 +113,8 @@ def _judge_types(section: Section, result: Evaluation) -> None:
         section.warn(f"The model recognises under {_POOR_RECALL:.0%} of the cells of {recalls}.")
     if hardest.recall.value < 1:
         section.find(
-            f"{hardest.name} is the hardest type: {result.confusion[row][row]:,} of its "
-            f"{counted(hardest.cells, 'cell')} are recognised, and its mistakes most often go to "
+            f"The hardest type is {hardest.name}, with {result.confusion[row][row]:,} of "
+            f"{counted(hardest.cells, 'cell')} recognised. It is most often taken for "
             f"{_taken_for(result, row)}."
         )
     if few := [f"{own.name} ({own.cells})" for own in result.classes if own.cells < _FEW_CELLS]:

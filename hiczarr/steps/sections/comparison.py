@@ -59,7 +59,7 @@ def _verdict(found: Findings) -> str:
         level = [r.method for r in rows if r != best and r.metrics.accuracy.value >= score.low]
         tied = f", with {listed(level)} inside its interval" if level else ""
         if len(rows) == 1:
-            return f"{best.method}, the one {kind} compared, has accuracy {percent(score.value)}"
+            return f"the one {kind} compared, {best.method}, has accuracy {percent(score.value)}"
         return f"the most accurate {kind} is {best.method} ({percent(score.value)}){tied}"
 
     kinds = {

@@ -42,9 +42,7 @@ def embedding(subject: Subject) -> Section:
         )
     if not scores.size:
         return section
-    section.introduction += (
-        "Near cells have like contacts. Types that overlap in two components may part in others."
-    )
+    section.introduction += "Types that overlap in two components may part in others."
     columns = [
         own.take(rows) if isinstance(own, Groups) else own._replace(values=own.values[rows])
         for own in _columns(subject)

@@ -33,11 +33,11 @@ def maps(subject: Subject, pooled: Pooled) -> Section:
 
 def _one_cell(subject: Subject, pooled: Pooled) -> Plot:
     cells, chromosome = subject.cells, pooled.chromosome
-    if subject.choices.cell is None:
+    if subject.cell is None:
         rows = np.flatnonzero(subject.usable)
         row, which = rows[np.argsort(cells.cis[rows], kind="stable")[len(rows) // 2]], "median"
     else:
-        row, which = cells.rows_of([subject.choices.cell])[0], "chosen"
+        row, which = subject.cell, "chosen"
     parameters, stored = _imputation(subject, chromosome, pooled.resolution)
     size = parameters.resolution or pooled.resolution
     counts = Counts.of(subject.store, size).cis([row])[chromosome.name]
@@ -79,10 +79,10 @@ def _imputation(
 ) -> tuple[ImputeParameters, bool]:
     """The store's newest walk and True, or else the default one and False."""
     store = subject.store
-    for run in sorted(store.runs("impute")[::-1], key=lambda run: run.aside):
+    for run in reversed(store.runs("impute")):
         own = run.parameters(ImputeParameters).settled(store.resolution)
         bins = chromosome.bins(own.resolution or coarse)
-        if own.walks and band_of(bins, own).features <= _MOST_FEATURES:
+        if own.walks and not run.aside and band_of(bins, own).features <= _MOST_FEATURES:
             return own.model_copy(update={"bits_only": False}), True
     return ImputeParameters.given(resolution=coarse), False
 
@@ -90,27 +90,26 @@ def _imputation(
 def _means(subject: Subject, pooled: Pooled) -> Iterator[Plot]:
     from scipy.ndimage import gaussian_filter
 
+    sums = {subject.groups.name(code): own for code, own in pooled.maps.items()}
     # The diagonal's share of a cell's contacts depends on the protocol more than on the type.
-    sums = {
-        subject.groups.name(code): own - np.diag(np.diag(own)) for code, own in pooled.maps.items()
-    }
-    sums = {name: own for name, own in sums.items() if own.any()}
-    if not sums:
+    apart = {name: own - np.diag(np.diag(own)) for name, own in sums.items()}
+    apart = {name: own for name, own in apart.items() if own.any()}
+    if not apart:
         return
-    shares = {name: own / own.sum() for name, own in sums.items()}
+    shares = {name: sums[name] / own.sum() for name, own in apart.items()}
     where = pooled.chromosome.name, pooled.chromosome.length / 1e6
     by = f"s by {subject.groups.title}" if subject.groups.title else ""
     caption = (
-        f"Raw contacts off the diagonal, in {spaced_size(pooled.resolution)} bins, pooled from "
+        f"Raw contacts in {spaced_size(pooled.resolution)} bins, pooled from "
         f"{subject.sampled}. No cell counts for more than one of median depth."
     )
     yield Plot("mean-maps", f"Mean map{by}", caption, partial(figures.mean_maps, shares, *where))
-    if len(sums) > 1:
-        usual = gaussian_filter(np.mean(list(shares.values()), axis=0), 1)
+    if len(apart) > 1:
+        usual = gaussian_filter(np.mean([own / own.sum() for own in apart.values()], axis=0), 1)
         ratios = {
             name: np.log2(gaussian_filter(own, 1) + _PRIOR_CONTACTS)
             - np.log2(own.sum() * usual + _PRIOR_CONTACTS)
-            for name, own in sums.items()
+            for name, own in apart.items()
         }
         caption = (
             "The same maps against their mean, lightly smoothed: red has more contacts and blue "

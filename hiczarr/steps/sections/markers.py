@@ -1,5 +1,6 @@
 """The contacts and regions that set each group apart."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,8 @@ from hiczarr.steps.clustering.checks import cluster_columns
 from hiczarr.steps.markers import MIN_CELLS, Markers, find_markers
 from hiczarr.steps.sections.subject import Subject
 
-_WINDOWS = 1500
+_WINDOWS = 500
+_LEAST_DRAWN = 10
 _LISTED, _MOST_OF_A_GROUP = 24, 5
 
 
@@ -45,10 +47,7 @@ def markers(subject: Subject) -> Section:
         for name, cells in found.groups.items()
     ]
     _judge(section, found, groups.title)
-    if len(found.regions):
-        caption = "Regions that a group has more contacts in, such as gains of copy number."
-        draw = partial(marker_track, *_track(found, subject.store.genome))
-        section.blocks.append(Plot("marker-regions", "Along the genome", caption, draw))
+    section.blocks += _tracks(found, subject.store.genome)
     header = [groups.title, "cells tested", "marker contacts", "marker regions"]
     section.blocks.append(Table("How many", header, counts))
     section.blocks += [table for table in _surest(found) if table.rows]
@@ -68,19 +67,31 @@ def _judge(section: Section, found: Markers, column: str) -> None:
     )
 
 
-def _track(found: Markers, genome: Genome) -> tuple[np.ndarray, list[str], list[str], np.ndarray]:
-    """Each group's greatest fold change in each window of the genome."""
-    shown = genome.featured
+def _tracks(found: Markers, genome: Genome) -> Iterator[Plot]:
+    """The genome in windows: each group's marker contacts, and its regions' fold changes."""
+    shown, groups = genome.featured, list(found.groups)
     bins = sum(chromosome.bins(found.resolution) for chromosome in shown)
     window = found.resolution * -(-bins // _WINDOWS)
     edges = np.cumsum([0, *(chromosome.bins(window) for chromosome in shown)])
-    starts = {chromosome.name: edge for chromosome, edge in zip(shown, edges, strict=False)}
-    effects = {name: np.zeros(edges[-1]) for name in found.groups}
-    for region in found.regions.itertuples():
-        first = starts[region.chrom]
-        span = slice(first + region.start // window, first + -(-region.end // window))
-        effects[region.group][span] = np.maximum(effects[region.group][span], region.log2_fold)
-    return np.array(list(effects.values())), list(effects), list(starts), edges
+    first = {chromosome.name: edge for chromosome, edge in zip(shown, edges, strict=False)}
+    labels = groups, list(first), edges
+    if len(contacts := found.contacts) >= _LEAST_DRAWN:
+        ends = np.zeros((len(groups), edges[-1]))
+        rows, offsets = contacts["group"].map(groups.index), contacts["chrom1"].map(first)
+        for side in ("start1", "start2"):
+            np.add.at(ends, (rows, offsets + contacts[side] // window), 1)
+        caption = f"How many marker contacts end in each {spaced_size(window)}."
+        draw = partial(marker_track, ends, "ends", *labels)
+        yield Plot("marker-contacts", "Marker contacts along the genome", caption, draw)
+    if len(found.regions) >= _LEAST_DRAWN:
+        folds = np.zeros((len(groups), edges[-1]))
+        for region in found.regions.itertuples():
+            own = folds[groups.index(region.group), first[region.chrom] :]
+            span = own[region.start // window : -(-region.end // window)]
+            np.maximum(span, region.log2_fold, out=span)
+        caption = "Regions that a group has more contacts in, such as gains of copy number."
+        draw = partial(marker_track, folds, "log2 fold change", *labels)
+        yield Plot("marker-regions", "Marker regions along the genome", caption, draw)
 
 
 def _surest(found: Markers) -> tuple[Table, Table]:

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from hiczarr.errors import InputError
 from hiczarr.genome import Chromosome
 from hiczarr.steps.imputation.counts import Counts
 from hiczarr.steps.sections.subject import Subject
@@ -29,7 +28,7 @@ class Pooled:
 
 def pool(subject: Subject) -> Pooled:
     cells, counts = subject.cells, Counts.of(subject.store)
-    chromosome = _chromosome(subject)
+    chromosome = subject.chromosome
     coarsening = -(-chromosome.bins(counts.resolution) // MAP_BINS)
     weights = np.minimum(1, np.median(cells.cis[subject.usable]) / np.maximum(cells.cis, 1))
     blocks = [
@@ -47,21 +46,6 @@ def pool(subject: Subject) -> Pooled:
         pooled.distances[code] = pooled.distances.get(code, 0) + distances
         pooled.maps[code] = pooled.maps.get(code, 0) + upper + np.triu(upper, 1).T
     return pooled
-
-
-def _chromosome(subject: Subject) -> Chromosome:
-    """The one named, or the first on which most cells have contacts."""
-    genome, name = subject.store.genome, subject.choices.chromosome
-    if name is not None:
-        for chromosome in genome.featured:
-            if chromosome.name in (name, f"chr{name}"):
-                return chromosome
-        names = ", ".join(chromosome.name for chromosome in genome.featured[:40])
-        raise InputError(f"--chromosome {name!r} is not one that can be shown. These are: {names}.")
-    empty = [c for batch in subject.cells.batches for own in batch.cells.empty for c in own]
-    lacking = np.bincount(np.array(empty, np.intp), minlength=len(genome.chromosomes))
-    by_chromosome = dict(zip(genome.chromosomes, lacking, strict=True))
-    return min(genome.featured, key=lambda c: max(by_chromosome[c], len(subject.cells) / 2))
 
 
 def _pool_block(

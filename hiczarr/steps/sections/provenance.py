@@ -1,6 +1,6 @@
 """How the results were made: in words, as commands, and run by run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from hiczarr.reporting import methods
 from hiczarr.reporting.commands import PLACEHOLDERS, script
@@ -16,9 +16,9 @@ from hiczarr.steps.sections.subject import Subject
 _MOST_FILES = 200
 
 
-def provenance(subject: Subject, shown: Sequence[Run], name: str, *, markers: bool) -> Section:
+def provenance(subject: Subject, name: str, *, markers: bool) -> Section:
     """`name` stands for the store in commands that were not typed."""
-    store = subject.store
+    store, shown = subject.store, subject.runs
     sources = [run for run in store.runs() if run.step in SOURCE_STEPS]
     # A comparison's own command makes its dozens of runs again.
     told = store.lineage(run.id for run in [*sources, *shown] if run.step != "compare")
@@ -26,7 +26,7 @@ def provenance(subject: Subject, shown: Sequence[Run], name: str, *, markers: bo
     section = Section("provenance", "Provenance")
     if not told:
         return section
-    paragraph = " ".join(_methods(subject, shown, markers))
+    paragraph = " ".join(_methods(subject, markers))
     caption = "Written from the runs' records. Check it before you publish it."
     section.blocks += [
         Passage("Methods", paragraph, caption),
@@ -38,9 +38,9 @@ def provenance(subject: Subject, shown: Sequence[Run], name: str, *, markers: bo
     return section
 
 
-def _methods(subject: Subject, shown: Sequence[Run], markers: bool) -> Iterator[str]:
+def _methods(subject: Subject, markers: bool) -> Iterator[str]:
     store, cells = subject.store, subject.cells
-    records = store.lineage(run.id for run in shown if run.step != "compare")
+    records = store.lineage(run.id for run in subject.runs if run.step != "compare")
     versions = sorted({r.origin.versions.get("hiczarr", "?") for r in records or store.records})
     yield f"Single-cell Hi-C data were analysed with hiczarr {listed(versions)}."
     if len(cells):
@@ -56,12 +56,13 @@ def _methods(subject: Subject, shown: Sequence[Run], markers: bool) -> Iterator[
             if failing
             else "No cell was filtered out."
         )
-    yield from methods.sentences(r.entry.recipe for r in records if not isinstance(r.entry, Tag))  # type: ignore[union-attr]
+    entries = (record.entry for record in records)
+    yield from methods.sentences(own.recipe for own in entries if isinstance(own, Run | Citation))
     if subject.prediction:
         source = subject.prediction.reference
         yield (
-            f"Types were predicted from a reference of {counted(source.card.training_cells, 'cell')}"
-            f" (run {source.run}) by {methods.describe_model(source.parameters)}."
+            f"Types were predicted by {methods.describe_model(source.parameters)}, trained on "
+            f"{counted(source.card.training_cells, 'reference cell')} (run {source.run})."
         )
     if markers:
         limits = MarkerParameters()

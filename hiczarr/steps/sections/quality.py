@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
 from hiczarr.reporting.figures import quality as figures
 from hiczarr.reporting.text import compact, counted, listed, percent, sentence
-from hiczarr.schema.ingest import Barcodes
-from hiczarr.steps.ingestion.results import dropped_rows
+from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
 from hiczarr.steps.qc import describe_rules
 from hiczarr.steps.sections.pooling import Pooled
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.store.reader import RunData
 
 _MANY_FAILED = 0.2
 _MANY_DROPPED = 0.25
@@ -27,7 +28,7 @@ _BANDS_PER_DOUBLING = 4
 
 def quality(subject: Subject, pooled: Pooled | None) -> Section:
     cells, groups = subject.cells, subject.groups
-    section = Section("quality", "Quality control")
+    section = Section("quality", "Quality control", background=True)
     section.introduction = sentence(describe_rules(cells.rules))
     if not cells.passed.all():
         section.introduction += " One that fails is still predicted, but not fitted or scored."
@@ -55,6 +56,16 @@ def quality(subject: Subject, pooled: Pooled | None) -> Section:
     return section
 
 
+def dropped_rows(data: RunData) -> Counter[str]:
+    """A library's own ledger covers its cells and its other barcodes."""
+    libraries = data.document(Barcodes).libraries if data.has(Barcodes.key) else []
+    barcoded = {library.file for library in libraries}
+    singles = [own[0] not in barcoded for own in data.document(Sources).of_cell]
+    by_cell = data.document(BatchCells).rows_dropped
+    dropped = Counter({why: sum(compress(rows, singles)) for why, rows in by_cell.items()})
+    return sum((Counter(library.rows_dropped) for library in libraries), +dropped)
+
+
 def _judge_cells(section: Section, subject: Subject) -> None:
     cells, groups = subject.cells, subject.groups
     failed, median = int((~cells.passed).sum()), round(float(np.median(cells.contacts)))
@@ -66,7 +77,7 @@ def _judge_cells(section: Section, subject: Subject) -> None:
     if not failed:
         rules = any(cells.rules.model_dump(exclude_none=True).values())
         section.find(
-            text + ("Every cell passes quality control." if rules else "None is filtered.")
+            text + ("Every cell passes quality control." if rules else "No cell is filtered out.")
         )
         return
     causes = [f"{own.sum():,} with {rule}" for rule, own in cells.broken_rules.items() if own.any()]

@@ -1,13 +1,16 @@
 """What a report is about: the runs that it shows, and how it groups the cells."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from hiczarr.errors import InputError
+from hiczarr.genome import Chromosome
 from hiczarr.reporting.content import Section
 from hiczarr.reporting.palette import Groups
+from hiczarr.reporting.text import listed
 from hiczarr.schema.classify import UNKNOWN
 from hiczarr.schema.embed import METHODS
 from hiczarr.schema.store import Run
@@ -78,6 +81,42 @@ class Subject:
         return run if run and not run.aside else None
 
     @cached_property
+    def comparison(self) -> Run | None:
+        return self.store.latest("compare")
+
+    @property
+    def runs(self) -> list[Run]:
+        """All that are shown."""
+        labellings = (own and own.run for own in (self.classification, self.prediction))
+        runs = (self.embedding, *labellings, self.clustering, self.comparison)
+        return [run for run in runs if run]
+
+    @cached_property
+    def chromosome(self) -> Chromosome:
+        """That of the maps: the one named, or the first on which most cells have contacts."""
+        genome, name = self.store.genome, self.choices.chromosome
+        shown = genome.featured or genome.chromosomes
+        if name is None:
+            empty = Counter(c for b in self.cells.batches for own in b.cells.empty for c in own)
+            lacking = {own: empty[place] for place, own in enumerate(genome.chromosomes)}
+            return min(shown, key=lambda own: max(lacking[own], len(self.cells) / 2))
+        for chromosome in shown:
+            if chromosome.name in (name, f"chr{name}"):
+                return chromosome
+        names = listed((chromosome.name for chromosome in shown), 40)
+        raise InputError(f"--chromosome {name!r} cannot be shown; choose among {names}.")
+
+    @cached_property
+    def cell(self) -> int | None:
+        """The row of the cell that was named."""
+        name = self.choices.cell
+        return None if name is None else int(self.cells.rows_of([name])[0])
+
+    def check(self) -> None:
+        """Refuse a name that the store does not have, before the long work."""
+        _ = self.runs, self.chromosome, self.cell, len(self.cells) and self.groups
+
+    @cached_property
     def groups(self) -> Groups:
         """The types that figures compare: known ones if there are any, else those found."""
         cells, label = self.cells, self.choices.label
@@ -86,7 +125,8 @@ class Subject:
             label = learnt if learnt in cells.columns else label_column(cells)
             if self.labelling and not (label and any(cells.column(label))):
                 return self.predicted(self.labelling)
-            label = label or next(iter(set(cluster_columns(self.store)) & {*cells.columns}), None)
+            clusters = cluster_columns(self.store)
+            label = label or next((name for name in cells.columns[::-1] if name in clusters), None)
         if label == PREDICTED and label not in cells.columns:
             if self.labelling is None:
                 raise InputError("--label predicted needs `hiczarr classify` or `predict` first.")

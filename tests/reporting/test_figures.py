@@ -1,0 +1,145 @@
+"""Figures, from arrays alone."""
+
+from itertools import combinations
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+
+from hiczarr.reporting.figures import answers, embedding, evaluation, maps, markers, quality
+from hiczarr.reporting.palette import MAX_GROUPS, Groups, Look
+from hiczarr.reporting.text import compact, listed, percent, shorten
+from hiczarr.schema.evaluation import LearningCurves, Roc
+
+AWKWARD = ["$\\frac{$", "a\\$b$", "_hidden", "<b>&amp;</b>", "细胞", "bell\x07"]
+
+# Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
+SIGHTS = {
+    "normal": np.eye(3),
+    "protanopia": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    "deuteranopia": [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    "tritanopia": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+}
+
+
+def texts_of(figure):
+    root = ElementTree.fromstring(figure.svg())
+    return ["".join(element.itertext()) for element in root.iterfind(".//{*}text")]
+
+
+def groups_of(names, cells=120):
+    return Groups("label", tuple(names), np.arange(cells) % len(names))
+
+
+def seen_as(colour, sight):
+    """CIELAB."""
+    rgb = np.array(to_rgb(colour))
+    linear = np.where(rgb < 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+    to_xyz = np.array(
+        [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
+    )
+    x, y, z = np.cbrt(to_xyz @ np.clip(sight @ linear, 0, 1) / to_xyz.sum(axis=1))
+    return np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
+@pytest.mark.parametrize("sight", SIGHTS)
+def test_any_two_of_fifty_types_differ_in_shape_or_plainly_in_colour(sight):
+    looks = [Look.of(code) for code in range(-1, 50)]
+    for one, other in combinations(looks, 2):
+        if one.shape == other.shape:
+            first, second = (seen_as(own.colour, np.array(SIGHTS[sight])) for own in (one, other))
+            assert np.linalg.norm(first - second) > 15, (one.colour, other.colour)
+
+
+def test_groups_keep_their_looks_and_fold_the_smallest_into_others():
+    rows = {"b": np.array([0]), None: np.array([1]), "c": np.array([2])}
+    assert Groups.of("x", rows, 4, like=("a", "b", "c")).codes.tolist() == [1, -1, 2, -1]
+    assert Groups.of("x", rows, 4, like=("b",)).names == ("b", "c")
+    many = {str(n): np.array([n]) for n in range(99)} | {"big": np.array([99, 100])}
+    folded = Groups.of("x", many, 101)
+    assert len(folded.names) == MAX_GROUPS
+    assert (folded.name(folded.codes[100]), folded.name(folded.codes[98])) == ("big", "others")
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda names: answers.composition(groups_of(names)),
+        lambda names: quality.depth_by_group(np.arange(120) + 50, groups_of(names)),
+        lambda names: evaluation.confusion(np.eye(len(names), dtype=int), names, names),
+        lambda names: embedding.influences(dict.fromkeys(names, (0.1, 0.2))),
+        lambda names: maps.mean_maps(dict.fromkeys(names, np.ones((4, 4))), "chr1", 4),
+        lambda names: markers.marker_track(np.ones((6, 4)), "", names, ["1"], np.array([0, 4])),
+    ],
+)
+def test_names_are_drawn_as_they_are_spelled(draw):
+    assert set(texts_of(draw(AWKWARD))) >= {*AWKWARD[:-1], "bell\\x07"}
+
+
+def test_a_users_matplotlib_settings_neither_matter_nor_change():
+    with mpl.rc_context({"text.usetex": True, "svg.fonttype": "path"}):
+        before = dict(mpl.rcParams)
+        assert "under_score" in texts_of(answers.composition(groups_of(["under_score", "b"])))
+        assert dict(mpl.rcParams) == before
+
+
+def test_the_histogram_holds_every_cell_even_an_empty_one():
+    contacts = np.array([0, 1, 900, 1000, 5000, 5000, 10**7])
+    every, passed = quality.depth(contacts, contacts >= 1000, 1000).axes[0].patches
+    assert (every.get_data().values.sum(), passed.get_data().values.sum()) == (7, 4)
+
+
+def test_barcode_ranks_follow_the_sorted_totals():
+    rest, cells = quality.barcode_ranks([([900, 800, 5, 1], [1, 2, 3, 4], 3)]).axes[0].lines
+    assert cells.get_xydata().tolist() == [[1, 900], [2, 800], [3, 800]]
+    assert rest.get_ydata().tolist() == [800, 5, 5, 5, 1, 1, 1, 1]
+
+
+def test_confusion_is_shaded_by_row_and_shows_counts():
+    figure = evaluation.confusion(np.array([[1500, 500], [0, 3]]), ["a", "b"], ["a", "b"])
+    assert figure.axes[0].images[0].get_array().tolist() == [[0.75, 0.25], [0, 1]]
+    cells = {text.get_position(): text.get_text() for text in figure.axes[0].texts}
+    assert cells == {(0, 0): "1,500", (1, 0): "500", (1, 1): "3"}
+
+
+def test_of_fifty_curves_the_hardest_are_named():
+    rates = {"false_positive_rate": [0, 0.2, 1], "true_positive_rate": [0, 0.9, 1]}
+    curves = [Roc(auc=1 - n / 100, **rates) for n in range(50)]
+    figure = evaluation.roc([f"t{n}" for n in range(50)], curves, range(50))
+    named = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert named == [f"t{n} ({1 - n / 100:.3f})" for n in range(44, 50)]
+
+
+def test_learning_curves_show_both_sets_and_the_chosen_epoch():
+    curves = LearningCurves(
+        loss=[3, 2],
+        accuracy=[0.5, 0.9],
+        validation_loss=[4, 3],
+        validation_accuracy=[0.4, 0.8],
+        epochs=2,
+    )
+    loss, accuracy = evaluation.learning(curves).axes
+    assert [list(line.get_ydata()) for line in loss.lines[:2]] == [[3, 2], [4, 3]]
+    assert [list(line.get_ydata()) for line in accuracy.lines[:2]] == [[0.5, 0.9], [0.4, 0.8]]
+    assert loss.lines[2].get_xdata()[0] == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cell_without_contacts_and_an_embedding_of_one_component_can_be_drawn():
+    nothing = np.zeros((5, 5))
+    assert "raw" in texts_of(maps.cell_maps(nothing, nothing, nothing, "chr1", (0, 5)))
+    assert "a (2)" in texts_of(embedding.scatter(np.ones((2, 1)), groups_of(["a"], 2)))
+
+
+def test_numbers_and_lists_in_words():
+    shares = [0, 0.0001, 0.25, 0.9876, 0.99999, 1]
+    assert [*map(percent, shares)] == ["0%", "<0.1%", "25%", "98.8%", "99.9%", "100%"]
+    assert [*map(compact, [12, 2500, 999_999, 1_172_014])] == ["12", "2.5k", "1M", "1.17M"]
+    assert [listed("a"), listed("abc"), listed("abcde", 2)] == [
+        "a",
+        "a, b and c",
+        "a, b and 3 more",
+    ]
+    assert shorten("library_one_AAGCGACC", 12) == "library…GACC"
