@@ -3,10 +3,12 @@
 import inspect
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from textwrap import dedent, indent
 from typing import Annotated
 
 import typer
@@ -37,9 +39,9 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     app.callback()(_program)
     for name in commands:
         function = getattr(import_module(f"hiczarr.cli.{name}"), name)
-        text, word, examples = (inspect.getdoc(function) or "").partition("Example")
+        text, examples = re.split(r"Examples?:", inspect.getdoc(function) or "")
         # A leading \b keeps a paragraph's line breaks.
-        epilog = "\b\n" + (word + examples).replace("\n\n", "\n")
+        epilog = "\b\nExample:\n" + indent(dedent(examples).strip(), "  ")
         app.command(name, help=text, epilog=epilog, short_help=text.partition("\n")[0])(function)
     return app
 
