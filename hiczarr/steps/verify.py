@@ -145,7 +145,7 @@ def _measure_block(
 
 
 def _read_block(bins: int, task: tuple[RunData, Run, list[str]]) -> list[Problem]:
-    from hiczarr.formats.cool import decode
+    from hiczarr.formats import cool
 
     data, run, names = task
 
@@ -157,7 +157,7 @@ def _read_block(bins: int, task: tuple[RunData, Run, list[str]]) -> list[Problem
                 data.array(name.removesuffix(f"/{METADATA}"))
         elif name.endswith(".cool"):
             try:
-                decode(content, bins)
+                cool.check(content, bins)
             except DamageError as error:
                 raise data.location.damaged(
                     f"{data.path}/{name}", f"is unusable: {error}"
