@@ -54,12 +54,14 @@ def classify(
         float | None, _option("LEVEL", "Of the intervals. By default, 0.99.")
     ] = None,
     balance: Annotated[
-        float | None, _option("X", "From 0, cells weigh the same, to 1, types do. By default, 0.5.")
+        float | None, _option("X", "0 weighs cells equally and 1 types. By default, the model's.")
     ] = None,
     vote: Annotated[
         bool, Option("--vote", help="stack: pass class numbers upward, as the paper does.")
     ] = False,
-    inner_folds: Annotated[int | None, _option("N", "stack: inner folds. By default, 10.")] = None,
+    inner_folds: Annotated[
+        int | None, _option("N", "multiview, stack: inner folds. By default, 10.")
+    ] = None,
     smoothing: Annotated[
         float | None, _option("X", "stack: variance smoothing. By default, 0.1.")
     ] = None,
@@ -161,7 +163,8 @@ def say_classification(result: "Classification") -> None:
                 evaluation.majority_baseline,
             )
         )
-        rows.append((title, own.value, _interval(own), *(b and b.value for b in baselines)))
+        values = [estimate and f"{estimate.value:z.3f}" for estimate in (own, *baselines)]
+        rows.append((title, values[0], _interval(own), *values[1:]))
     say_table(("out of fold", "score", interval, "depth only", "majority"), rows)
     say()
     _say_classes(evaluation, interval)
@@ -197,4 +200,4 @@ def _say_classes(evaluation: "Evaluation", interval: str) -> None:
 
 
 def _interval(estimate: "Estimate") -> str:
-    return f"{estimate.low:.3f} to {estimate.high:.3f}"
+    return f"{estimate.low:z.3f} to {estimate.high:z.3f}"

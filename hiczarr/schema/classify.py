@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from hiczarr.genome import Genome
 from hiczarr.schema.base import Document, Model, Parameters
 from hiczarr.schema.multiview import MultiviewSettings
+from hiczarr.schema.store import MAX_BINS
 
 UNKNOWN = "unknown"
 MAX_CLASSES = 500
@@ -124,6 +125,12 @@ class ModelCard(Document):
     """Those that features come from and most training cells have contacts on."""
     resolution: int = Field(gt=0)
     calibration: Calibration
+
+    @model_validator(mode="after")
+    def _is_plausible(self) -> Self:
+        if self.genome.offsets(self.resolution)[-1] > MAX_BINS:
+            raise ValueError(f"its genome has over {MAX_BINS:,} bins")
+        return self
 
 
 class PredictParameters(Parameters):

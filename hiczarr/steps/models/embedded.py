@@ -1,7 +1,8 @@
 """Models that classify an embedding's scores: the stack, its base classifiers, and SCANN."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
 
@@ -11,13 +12,17 @@ from hiczarr.classifiers.novelty import Centroids
 from hiczarr.classifiers.scores import Scores, Validation
 from hiczarr.classifiers.weights import Layer, NetworkWeights, StackWeights, Weights
 from hiczarr.schema.classify import ClassifyParameters
-from hiczarr.schema.embed import IMPORTED, EmbedParameters
+from hiczarr.schema.embed import EmbedParameters
 from hiczarr.steps.embed import ensure_embedding, named_embedding
 from hiczarr.steps.embeddings.placing import place, refit
 from hiczarr.steps.embeddings.planning import named_imputation
 from hiczarr.steps.embeddings.result import Embedding
 from hiczarr.steps.job import Job
 from hiczarr.steps.models.protocol import Fit, Problem, Query, Source, StoredModel, Upstream
+
+logger = logging.getLogger(__name__)
+
+_NOBODY = np.empty(0, np.intp)
 
 
 @dataclass(frozen=True)
@@ -38,40 +43,17 @@ _KINDS = {
 
 
 def prepare(job: Job, parameters: ClassifyParameters, upstream: Upstream) -> Source:
+    if upstream.embedding is not None:
+        return _named_source(job, upstream.embedding, upstream)
     kind = _KINDS[parameters.model.name]
-    if upstream.embedding is None:
-        components = upstream.components or kind.components
-        embedding = ensure_embedding(job, _implied_embedding(job, kind, upstream))
-    else:
-        upstream.refuse(
-            "an --embedding that is already made",
-            *("imputation", "kernel", "resolution", "max_distance"),
-        )
-        embedding = named_embedding(job, upstream.embedding)
-        components = upstream.components or embedding.scores.shape[1]
-    missing, notes = np.empty(0, np.intp), []
-    if embedding.parameters.method == IMPORTED:
-        missing = np.flatnonzero(np.isnan(refit(job, embedding, [missing])[0]).any(axis=1))
-    if not embedding.can_refit:
-        notes.append(
-            f"The {embedding.parameters.method} embedding cannot be refitted without the held-out "
-            "cells, so these scores may be higher than new cells should expect."
-        )
-    return Source(
-        {"projection": [embedding.run]},
-        embedding.parameters.resolution or job.store.resolution,
-        embedding.parameters.max_distance,
-        components=components,
-        missing=missing.tolist(),
-        notes=notes,
-    )
+    embedding = ensure_embedding(job, _implied_embedding(job, kind, upstream))
+    return _source(job, embedding, upstream.components or kind.components)
 
 
 def fit(job: Job, problem: Problem) -> Sequence[Fit]:
     parameters, splits = problem.parameters, [*problem.folds, problem.final]
     embedding = Embedding.of(job.store, problem.source.inputs["projection"][0])
-    nobody = np.empty(0, np.intp)
-    held_out = [nobody if parameters.embed_together else fold.test for fold in problem.folds]
+    held_out = [_NOBODY if parameters.embed_together else fold.test for fold in problem.folds]
     tasks = [
         _Task(
             scores[split.train, : parameters.components],
@@ -79,7 +61,7 @@ def fit(job: Job, problem: Problem) -> Sequence[Fit]:
             problem.cells.cis[split.train],
             scores[split.test, : parameters.components],
         )
-        for split, scores in zip(splits, refit(job, embedding, [*held_out, nobody]), strict=True)
+        for split, scores in zip(splits, refit(job, embedding, [*held_out, _NOBODY]), strict=True)
     ]
     return job.map(
         partial(_fit_split, parameters, problem.classes, job.device),
@@ -94,9 +76,33 @@ def apply(job: Job, model: StoredModel, query: Query) -> Scores:
     features = place(job, reference, query.chromosomes)[:, : model.parameters.components]
     with model.reading_weights():
         weights = _KINDS[model.parameters.model.name].weights.from_arrays(model.weights)
-        return Scores(
-            weights.logits(features), Centroids.from_arrays(model.weights).novelty(features)
-        )
+        logits = weights.logits(features).reshape(len(features), len(model.card.classes))
+        return Scores(logits, Centroids.from_arrays(model.weights).novelty(features))
+
+
+def _source(job: Job, embedding: Embedding, components: int | None) -> Source:
+    own = embedding.parameters
+    resolution = own.resolution or job.store.resolution
+    return Source({"projection": [embedding.run]}, resolution, own.max_distance, components)
+
+
+def _named_source(job: Job, name: str, upstream: Upstream) -> Source:
+    whom = "an --embedding that is already made"
+    upstream.refuse(whom, "imputation", "kernel", "resolution", "max_distance")
+    embedding = named_embedding(job, name)
+    available = embedding.scores.shape[1]
+    if (upstream.components or 0) > available:
+        logger.info("The embedding %s has only %d components; using them all.", name, available)
+    source = _source(job, embedding, min(upstream.components or available, available))
+    if embedding.can_refit:
+        return source
+    (scores,) = refit(job, embedding, [_NOBODY])
+    note = (
+        f"The {embedding.parameters.method} embedding cannot be refitted without the held-out "
+        "cells, so these scores may be higher than new cells should expect."
+    )
+    missing = np.flatnonzero(np.isnan(scores).any(axis=1)).tolist()
+    return replace(source, missing=missing, notes=[note])
 
 
 def _implied_embedding(job: Job, kind: Kind, upstream: Upstream) -> EmbedParameters:

@@ -19,6 +19,7 @@ from hiczarr.schema.classify import UNKNOWN, ClassifyParameters, ModelCard, Refe
 from hiczarr.schema.evaluation import Evaluation, Tally
 from hiczarr.schema.store import Run
 from hiczarr.steps.cells import Cells
+from hiczarr.steps.clustering.checks import cluster_columns
 from hiczarr.steps.models.splits import listed
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store
@@ -142,8 +143,9 @@ class Classification(Labelling):
 
     def _possible_batches(self) -> Iterator[tuple[str | None, Sequence[np.ndarray | slice]]]:
         """The rows of each value of every other column, and last those of each ingest."""
+        skipped = {self.parameters.label, *cluster_columns(self.store)}
         for column in self._cells.columns:
-            if column != self.parameters.label and not column.startswith("cluster"):
+            if column not in skipped:
                 groups = self._cells.groups(column)
                 yield column, [rows for value, rows in groups.items() if value is not None]
         yield None, [batch.rows for batch in self._cells.batches]
