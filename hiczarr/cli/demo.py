@@ -33,3 +33,4 @@ def demo(
     say("These cells are simulated: the scores say nothing about accuracy on real cells.\n")
     say(f"Store        {result.store}")
     say(f"Predictions  {result.predictions}")
+    say(f"Report       {result.report}")

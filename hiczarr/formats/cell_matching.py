@@ -4,7 +4,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from hiczarr.errors import InputError
@@ -18,9 +18,9 @@ _BARCODED = re.compile(r"(?:(.*)[_/:.])?([ACGTN]+-[ACGTN]+)")
 
 
 def match_names(
-    table: CellTable, names: Sequence[str], aliases: Mapping[str, str]
+    table: CellTable, names: Sequence[str], aliases: Mapping[str, str], *, whole: bool = True
 ) -> dict[str, Row]:
-    """Each matched cell's row. Rows and cells that are left over are reported."""
+    """Each matched cell's row. Reports rows with no cell and, if `whole`, cells with no row."""
     known = {_composed(alias): cell for alias, cell in aliases.items()}
     if table.by_barcode:
         known |= _by_barcode(names, table.source)
@@ -51,12 +51,17 @@ def match_names(
             "%s: %s of its %s names match no cell and are left out: %s.",
             *(table.source, f"{len(unmatched):,}", f"{len(table.rows):,}", examples(unmatched)),
         )
-    if absent := [name for name in names if name not in rows]:
+    if whole:
+        report_absent(table.source, names, rows)
+    return rows
+
+
+def report_absent(source: str, names: Sequence[str], covered: Container[str]) -> None:
+    if absent := [name for name in names if name not in covered]:
         logger.warning(
             "%s has no row for %s of the %s cells: %s.",
-            *(table.source, f"{len(absent):,}", f"{len(names):,}", examples(absent)),
+            *(source, f"{len(absent):,}", f"{len(names):,}", examples(absent)),
         )
-    return rows
 
 
 def examples(names: Iterable[str], most: int = 5) -> str:

@@ -13,7 +13,8 @@ import numpy as np
 from h5py import h5a, h5d, h5f, h5g, h5o, h5p, h5t
 
 from hiczarr.errors import DamageError
-from hiczarr.formats.cool import encode, own_object
+from hiczarr.formats.cool import encode
+from hiczarr.formats.cool_image import own_object
 from hiczarr.formats.pixels import Pixels
 from hiczarr.genome import Genome
 

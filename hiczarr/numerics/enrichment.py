@@ -36,7 +36,7 @@ class Tally:
         for feature, count in cells:
             own = stratum[feature]
             exposure = np.bincount(own, count, strata.shape[1])
-            terms = (count, count * count, count * exposure[own], 1.0)
+            terms = (count, count * count, count * exposure[own], np.ones(len(count)))
             for sums, term in zip(features, terms, strict=True):
                 np.add.at(sums, feature, term)
             strata += (exposure, exposure * exposure, exposure > 0)

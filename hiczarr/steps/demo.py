@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 class Demo:
     store: Path
     predictions: Path
+    report: Path
     classification: Classification
     hidden: int
     """How many cells had their labels withheld."""
@@ -34,7 +35,7 @@ def demo(
     model: str | None = None,
     dask_scheduler: Scheduler = None,
 ) -> Demo:
-    """Simulate cells, ingest, impute and classify them, and write the predictions.
+    """Simulate cells, ingest, impute and classify them, and write predictions and a report.
 
     Args:
         directory: A new or empty folder, or that of an earlier demo, whose work is then reused.
@@ -46,6 +47,7 @@ def demo(
     from hiczarr.steps.classify import classify
     from hiczarr.steps.impute import impute
     from hiczarr.steps.ingest import ingest
+    from hiczarr.steps.report import report
 
     directory = Path(directory).expanduser()
     inputs = _simulated(directory)
@@ -56,11 +58,13 @@ def demo(
     result = classify(
         store, label="label", model=model, out=predictions, dask_scheduler=dask_scheduler
     )
+    page = directory / "report.html"
+    report(store, out=page, title="Simulated cells", overwrite=True, dask_scheduler=dask_scheduler)
 
     truth = dict(row.fields for row in read_rows(inputs / "truth.tsv"))
     unlabelled = result.predictions.iloc[Cells.of(result.store).groups("label").get(None, [])]
     recovered = unlabelled["predicted"] == unlabelled["cell"].map(truth)
-    return Demo(store, predictions, result, len(unlabelled), int(recovered.sum()))
+    return Demo(store, predictions, page, result, len(unlabelled), int(recovered.sum()))
 
 
 def _simulated(directory: Path) -> Path:

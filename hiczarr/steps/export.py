@@ -239,10 +239,11 @@ class _Order:
         if by is None:
             listed = ", ".join(map(repr, [*self.cells.columns, "predicted"]))
             raise InputError(f"Name the column that groups the cells with --by: one of {listed}.")
+        wanted = np.isin(np.arange(len(self.cells)), self.rows)
         groups = {
             value: chosen
             for value, rows in groups_by(self.job.store, self.cells, by, predictions).items()
-            if value is not None and len(chosen := rows[np.isin(rows, self.rows)])
+            if value is not None and len(chosen := rows[wanted[rows]])
         }
         if not groups:
             raise InputError(f"None of these cells has a value in the column {by!r}.")

@@ -59,7 +59,7 @@ def find_markers(
 
     `groups` gives the rows of each value where the column is not one of the cell table.
     """
-    store, parameters = job.store, parameters or MarkerParameters()
+    store, parameters = job.store, parameters or MarkerParameters.given()
     cells = Cells.of(store).required()
     tested = _tested(cells, column, cells.groups(column) if groups is None else groups)
     default = -(-_DEFAULT_RESOLUTION // store.resolution) * store.resolution

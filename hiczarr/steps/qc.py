@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from itertools import compress
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from hiczarr.formats.tsv import check_out, write_tsv
 from hiczarr.schema.cells import Preset, RuleChange, Rules
+from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
 from hiczarr.schema.store import Recipe, Run, Summary
 from hiczarr.steps.cells import MEASURES, Cells, rules_in_force
 from hiczarr.steps.job import Job
 from hiczarr.store.draft import Draft
+from hiczarr.store.reader import RunData
 from hiczarr.store.store import Where
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["QualityControl", "RuleChange", "qc", "record_rules"]
+__all__ = ["Ledger", "QualityControl", "RuleChange", "qc", "record_rules"]
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +51,23 @@ class Ledger:
     kept: int
     dropped: dict[str, int]
 
+    @classmethod
+    def of(cls, batches: Iterable[RunData]) -> Self:
+        """The total of some ingest runs, with the rows of barcodes that became no cell."""
+        kept, dropped = 0, Counter[str]()
+        for data in batches:
+            cells = data.document(BatchCells)
+            libraries = data.document(Barcodes).libraries if data.has(Barcodes.key) else []
+            # A library's own line covers its cells as well as its other barcodes.
+            barcoded = {library.file for library in libraries}
+            singles = [own[0] not in barcoded for own in data.document(Sources).of_cell]
+            kept += sum(cells.rows_kept)
+            for reason, rows in cells.rows_dropped.items():
+                dropped[reason] += sum(compress(rows, singles))
+            for library in libraries:
+                dropped.update(library.rows_dropped)
+        return cls(kept + dropped.total(), kept, dict((+dropped).most_common()))
+
 
 @dataclass(frozen=True)
 class QualityControl:
@@ -63,7 +85,7 @@ class QualityControl:
     @property
     def table(self) -> DataFrame:
         """A row for each cell: its columns, measures, verdict and ledger."""
-        return self._cells.frame().assign(**ledger_columns(self._cells))
+        return self._cells.frame().assign(**_ledger_columns(self._cells))
 
 
 def qc(
@@ -117,8 +139,6 @@ def qc(
         if not dry_run:
             record_rules(job, change)
         runs = job.store.runs("qc")
-    totals = {name: int(rows.sum()) for name, rows in ledger_columns(cells).items()}
-    read, kept = totals.pop("rows_read"), totals.pop("rows_kept")
     result = QualityControl(
         run=runs[-1] if runs and not dry_run else None,
         rules=cells.rules,
@@ -131,7 +151,7 @@ def qc(
         },
         label=label,
         by_label=tuple(_verdicts(cells, *group) for group in groups.items()),
-        ledger=Ledger(read, kept, {n.removeprefix("dropped: "): v for n, v in totals.items() if v}),
+        ledger=Ledger.of(job.store.read(batch.run) for batch in cells.batches),
         _cells=cells,
     )
     _warn_of_losses(result)
@@ -167,7 +187,7 @@ def label_column(cells: Cells) -> str | None:
     return next((folded[name] for name in _LABEL_COLUMNS if name in folded), None)
 
 
-def ledger_columns(cells: Cells) -> dict[str, np.ndarray]:
+def _ledger_columns(cells: Cells) -> dict[str, np.ndarray]:
     """Each cell's rows read, kept, and dropped for each reason."""
     columns: dict[str, np.ndarray] = {}
     for batch in cells.batches:

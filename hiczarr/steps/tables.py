@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hiczarr.errors import InputError
-from hiczarr.formats.cell_matching import examples, match_names
+from hiczarr.formats.cell_matching import examples, match_names, report_absent
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.formats.tables import Row, frame_rows, read_rows
 from hiczarr.schema.cells import TableChange, TableParameters
@@ -78,7 +78,7 @@ def join_table(
     keep_spellings: bool = False,
 ) -> JoinedTable:
     """Give each row to its cell. `aliases` are other names for cells, such as their files'."""
-    rows = match_names(table, names, aliases or {})
+    rows = match_names(table, names, aliases or {}, whole=False)
     values = {
         heading: {cell: row.fields[i] or None for cell, row in rows.items()}
         for i, heading in enumerate(table.headings)
@@ -106,13 +106,13 @@ def record_table(job: Job, table: JoinedTable | None, *, drop: Sequence[str] = (
     """Remove the columns in `drop`, then apply a user's table."""
     if table is None:
         return record_values(job, {}, source="cells", drop=drop)
-    values = table.values
+    cells, values = Cells.of(job.store), table.values
+    stored = {name: {} if name in drop else _stored(cells, name) for name in values}
+    known = {cell for name in values for cell, old in stored[name].items() if old}
+    if values:  # A correction need not list the cells that have their values already.
+        report_absent(table.source, cells.names, known.union(*values.values()))
     if not table.keep_spellings:
-        cells = Cells.of(job.store)
-        values = {
-            name: _one_spelling(name, new, {} if name in drop else _stored(cells, name))
-            for name, new in values.items()
-        }
+        values = {name: _one_spelling(name, new, stored[name]) for name, new in values.items()}
     return record_values(job, values, source=table.source, drop=drop)
 
 

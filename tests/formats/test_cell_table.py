@@ -105,11 +105,10 @@ def test_what_cannot_be_read_is_named(load, text, message):
         load(text)
 
 
-def test_leftovers_on_both_sides_are_reported(load, caplog):
+def test_leftover_rows_and_doubtful_values_are_reported(load, caplog):
     values = load("cell,label\nlib/007,A\nNA,NA\nna,B\n")
     assert values == {"label": {"NA": "NA"}}
     assert "match no cell and are left out: 'lib/007', 'na'" in caplog.text
-    assert "no row for 2 of the 3 cells: '007', 'é.1'" in caplog.text
     assert "--missing 'NA'" in caplog.text
 
 

@@ -52,6 +52,11 @@ def test_a_correction_changes_only_its_cells_and_can_be_undone(cli, simulated, s
         assert current(study).uses(["label"]) == uses
 
 
+def test_cells_left_without_a_value_are_reported(update):
+    assert "no row for 58 of the 60 cells: 's1_cell0002'" in update("donor", ["a", "b"]).err
+    assert "no row" not in update("label", ["other"]).err
+
+
 def test_an_exported_table_reads_back_as_no_change(cli, study, update, tmp_path):
     update("note", ["=1+1", 'a "b", c', "-"])
     count = records(study)

@@ -4,6 +4,7 @@ import pandas as pd
 def test_the_demo_recovers_withheld_types_and_can_be_repeated(cli, tmp_path):
     first = cli("demo", tmp_path)
     assert "simulated" in first.out
+    assert "Simulated cells" in (tmp_path / "report.html").read_text()
     predictions = pd.read_csv(tmp_path / "predictions.tsv", sep="\t", index_col="cell")
     truth = pd.read_csv(tmp_path / "simulated" / "truth.tsv", sep="\t", index_col="cell")
     assert (predictions["best"] == truth["true_label"]).mean() > 0.9

@@ -80,3 +80,20 @@ def test_the_summary_counts_each_rule_by_label(cli, store):
 def test_bad_rules_are_refused(cli, store, arguments, message):
     assert message in cli("qc", store, *arguments, fails=True).err
     assert not Store.open(store).runs("qc")
+
+
+def test_the_ledger_counts_blacklisted_rows_and_barcodes_that_made_no_cell(tmp_path):
+    header = "## pairs format v1.0\n#columns: readID chr1 pos1 chr2 pos2 strand1 strand2 barcode\n"
+    rows = [f". {NEAR} + - AAC"] * 20 + [f". {FAR} + - AAC"] * 3 + [f". {NEAR} + - GGT"] * 2
+    (tmp_path / "library.pairs").write_text(header + "\n".join(rows).replace(" ", "\t") + "\n")
+    (tmp_path / "blacklist.bed").write_text("chr2\t8000000\t10000000\n")
+    hiczarr.ingest(
+        tmp_path / "study.zarr",
+        tmp_path / "library.pairs",
+        genome="hg19",
+        blacklist=tmp_path / "blacklist.bed",
+        min_barcode_contacts=10,
+    )
+    ledger = hiczarr.qc(tmp_path / "study.zarr").ledger
+    assert (ledger.read, ledger.kept, sorted(ledger.dropped.values())) == (25, 20, [2, 3])
+    assert ledger.dropped["blacklisted"] == 3
