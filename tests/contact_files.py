@@ -4,7 +4,7 @@ import gzip
 from collections import Counter
 from dataclasses import dataclass
 
-import cooler
+import h5py
 import numpy as np
 
 from hiczarr.schema.ingest import BatchCells
@@ -48,12 +48,12 @@ def pixels_of(contacts, weight=1):
 
 
 def stored(path):
-    """Each cell's pixels, as cooler reads them."""
+    """Each cell's pixels, as h5py reads them."""
     store, cells = Store.open(path), {}
     for run in store.runs("ingest"):
         batch = store.read(run).document(BatchCells)
         for name, file in zip(batch.names, batch.files, strict=True):
-            with cooler.Cooler(str(path / run.path / file)).open() as group:
+            with h5py.File(path / run.path / file) as group:
                 columns = [
                     group["pixels"][key][:].tolist() for key in ("bin1_id", "bin2_id", "count")
                 ]

@@ -118,12 +118,12 @@ def ingest(
       hiczarr ingest study.zarr contacts/ --genome hg19 --cells cells.tsv
       hiczarr ingest study.zarr droplets.pairs.gz --min-barcode-contacts 1000 --dry-run
     """
-    given = dict(locals())
+    given: dict[str, Any] = {**locals(), "inputs": inputs or ()}  # The Python names are the same.
     del given["as_json"]
     from hiczarr.cli.output import say_json
     from hiczarr.steps.ingest import ingest
 
-    result = ingest(**given | {"inputs": inputs or ()})
+    result = ingest(**given)
     if as_json:
         say_json(vars(result) | {"run": result.run and result.run.id})
     elif dry_run:

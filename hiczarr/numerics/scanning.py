@@ -3,10 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 SPAN = 64
+intrinsic: Any = extending.intrinsic  # Its own type is that of the typing function.
 
 
 @intrinsic

@@ -121,6 +121,12 @@ def test_bad_options_make_no_store(tmp_path, store, add, options, message):
     assert not store.exists()
 
 
+@pytest.mark.parametrize("first", ["chr1|NA|chr1|NA|NA", "this is no row", "chr1|5"])
+def test_a_broken_first_row_does_not_pass_for_a_header(tmp_path, add, first):
+    path = write(tmp_path / "a.txt", f"{first}\n" + "chr1|5|chr1|9|1\n" * 4)
+    assert "a.txt, line 1:" in add(path, fails=True).err
+
+
 def test_a_truncated_gzip_is_never_a_shorter_cell(tmp_path, store, add):
     packed = gzip.compress(DIALECTS["4dn"].text(random_contacts(0, 3000)).encode())
     for size in (0, 30, len(packed) // 2, len(packed) - 1):

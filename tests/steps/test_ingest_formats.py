@@ -36,7 +36,6 @@ from tests.contact_files import (
 def add(tmp_path):
     def run(inputs, store="s.zarr", **options):
         result = ingest(tmp_path / store, inputs, **{"genome": sizes_file(tmp_path)} | options)
-        assert result.rows_read == result.rows_kept + sum(result.rows_dropped.values())
         return result, stored(tmp_path / store)
 
     return run
@@ -57,7 +56,7 @@ def test_any_contacts_round_trip_in_any_order_and_triangle(tmp_path, add, name, 
     result, cells = add(write(tmp_path / dialect.file, text))
     assert next(iter(result.formats)).startswith(f"{dialect.format} (")
     assert cells == {dialect.cell: pixels_of(contacts, dialect.weight)}
-    assert result.rows_kept == len(contacts)
+    assert (result.rows_read, result.rows_kept) == (len(contacts) + strays, len(contacts))
     assert result.rows_dropped == ({"unplaced contig": 1} if strays else {})
 
 
@@ -229,7 +228,7 @@ def test_real_sci_hic_with_its_labels(shared_data, tmp_path, add, genome, specie
     groups = table.groupby("ramani_ML1_" + raw[11] + "-" + raw[12])
     result, cells = add(str(shared_data / "samples/ramani_ML1.*"), genome=genome)
     assert cells == {name: pixels for name, own in groups if (pixels := by_pandas(own, genome, 0))}
-    assert result.rows_dropped["other species"] == 1000 - len(raw)
+    assert (result.rows_read, result.rows_dropped["other species"]) == (1000, 1000 - len(raw))
     labels = set(Cells.of(Store.open(tmp_path / "s.zarr")).column("label"))
     assert {None} < labels <= {None, "HeLa", "HAP1", "MEF", "Patski"}
 

@@ -50,6 +50,7 @@ class CoolSource(Source):
 
 def sources(path: Path, shown: str, options: ReadOptions) -> Iterator[Source]:
     with _hdf5(path, shown) as file:
+        groups: dict[str | None, str]
         if "pixels" in list(file):
             kind, groups = "cool", {None: ""}
         elif "resolutions" in list(file):

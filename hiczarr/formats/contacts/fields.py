@@ -36,14 +36,15 @@ def _digits(word: int, length: int) -> np.int64:
 
 
 @kernel
-def _decimal(text: np.ndarray, at: int, stop: int, is_count: bool) -> int:
+def _decimal(text: np.ndarray, is_count: bool) -> int:
     """A whole number as R or NumPy may write it (`2.0`, `1e+06`), or -1."""
-    if is_count and stop - at == 1 and text[at] == _DOT:
-        return 1
+    at, stop = 0, len(text)
+    if stop == 0 or (stop == 1 and text[0] == _DOT):
+        return 1 if stop and is_count else -1
     value, zeros, digits, point = 0, 0, 0, -1
     at += text[at] == _PLUS
     while at < stop and text[at] | 32 != _E:
-        digit = np.int64(text[at]) - _ZERO
+        digit = text[at] - _ZERO
         if text[at] == _DOT and point < 0:
             point = digits
         elif digit == 0:  # Zeros are held back, so that a long tail of them cannot overflow.
@@ -65,7 +66,7 @@ def _decimal(text: np.ndarray, at: int, stop: int, is_count: bool) -> int:
         for place in range(at, stop):
             if not _ZERO <= text[place] <= _ZERO + 9:
                 return -1
-            exponent = exponent * 10 + np.int64(text[place]) - _ZERO
+            exponent = exponent * 10 + text[place] - _ZERO
     elif decimals == 3 and point <= 3 and not is_count:
         return -1  # In much of Europe, 5.000 is five thousand.
     power = zeros - decimals + sign * exponent
@@ -98,8 +99,7 @@ def read_numbers(
     for row in range(len(numbers) if signs else 0):
         if numbers[row] < 0:
             field = row * width + column
-            start, stop = np.int64(stops[field] + 1), np.int64(stops[field + 1])
-            numbers[row] = _decimal(text, start, stop, is_count)
+            numbers[row] = _decimal(text[stops[field] + 1 : stops[field + 1]], is_count)
             if numbers[row] < 0:
                 return row
     return -1
@@ -121,11 +121,15 @@ def read_words(
 
     `slots` is its hash table. Returns how many words are known now, or -1 if there is no room.
     """
-    last_slot = _u(len(slots) - 1)
+    last_slot, code, tail_before, length_before = _u(len(slots) - 1), _u(0), _u(0), -1
     for row in range(len(codes)):
         start, stop = stops[_u(row * width + first)] + 1, stops[_u(row * width + last + 1)]
         length = stop - start
         tail = words[_u(stop - 8)] & _last_bytes(length)
+        if tail == tail_before and length == length_before and length <= 8:  # As in sorted files.
+            codes[row] = code
+            continue
+        tail_before, length_before = tail, length
         head = words[_u(stop - 16)] & _last_bytes(max(length - 8, 0))
         mixed = tail * _MIX + head
         for at in range(start, stop - 16, 8):

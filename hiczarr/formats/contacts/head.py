@@ -50,9 +50,9 @@ def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
         if ended or (len(data) - skip >= _SAMPLE // 2 and data.count(b"\n", skip) >= 8):
             break
         if len(data) - data.rfind(b"\n") > MAX_LINE or skip > MAX_HEADER:
-            line = data.count(b"\n") + 1
+            number = data.count(b"\n") + 1
             raise InputError(
-                f"{shown}, line {line:,}: a line may have {MAX_LINE:,} bytes and a header "
+                f"{shown}, line {number:,}: a line may have {MAX_LINE:,} bytes and a header "
                 f"{MAX_HEADER:,}. This is not a contact file."
             )
         more = file.read(max(_SAMPLE, len(data)))
@@ -62,25 +62,41 @@ def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
     if lines and re.search(r"\r\S", lines[0]):
         raise InputError(f"{shown} ends its lines with carriage returns. Convert it with mac2unix.")
 
-    # Names hold no figure. Above them there may be a title, which holds no row's worth of them.
-    above, names = 0, ""
-    for index, line in enumerate(lines[:8]):
-        figures = len(_FIGURE.findall(line))
-        if figures >= 2 and len(split(line, _separators(line))) >= 3:
-            break
-        if figures == 0 and len(split(line, _separators(line))) >= 3:
-            above, names = index + 1, line
-    rows = [line for line in lines[above : above + 100] if line.strip(" \t\r,;")[:1] not in "#"]
+    above = 0 if "#columns:" in comments else _lines_to_names(lines)
+    rows = [line for line in lines[above : above + 100] if line.lstrip(" \t\r,;")[:1] not in "#"]
     separators = max(found := [_separators(row) for row in rows[:3]] or ["\t"], key=found.count)
-    names = names.encode("latin-1").decode(errors="replace")
+    if above:
+        text = lines[above - 1].encode("latin-1").decode(errors="replace")
+        names = tuple(split(text, _separators(text)))
+    else:
+        names = _commented_names(comments)
     return Head(
         comments=comments,
-        names=tuple(split(names, _separators(names))) if names else _commented_names(comments),
+        names=names,
         lines=rows,
         separators=separators,
         skip=skip + sum(len(line) + 1 for line in lines[:above]),
         first_line=comments.count("\n") + above + 1,
     )
+
+
+def _lines_to_names(lines: list[str]) -> int:
+    """How many lines lead up to a row of column names, or 0. A title may stand above that row.
+
+    A broken first row must not pass for names, or it would be lost without a word.
+    """
+    above, names, row = 0, [""], None
+    for index, line in enumerate(lines[:8]):
+        fields, figures = split(line, _separators(line)), len(_FIGURE.findall(line))
+        if figures >= 2 and len(fields) >= 3:
+            row = fields
+            break
+        if figures == 0 and sum(map(bool, fields)) >= 3:
+            above, names = index + 1, fields
+    if set(roles_of(tuple(names))) >= {"pos1", "pos2"}:
+        return above
+    missing = any(name.lower() in ("na", "nan", "null", ".") for name in names)
+    return above if row and len(row) == len(names) and not missing else 0
 
 
 def split(line: str, separators: str) -> list[str]:

@@ -34,7 +34,7 @@ _KINDS = {
 class Layout:
     name: str
     shapes: tuple[str, ...]
-    """Its columns, in each of its variants. A last `...` allows more, which are not read."""
+    """Its columns in each variant, shortest first. A last `...` allows more, which are not read."""
     base: int
     unit: Literal["bp", "bin", "genome bin", "fend"] = "bp"
     header: str | None = None
@@ -57,12 +57,13 @@ LAYOUTS = {
             (f". {_PAIR} strand strand phase phase",),
             base=1,
             header="(?m)^#chromosome:",
+            refines="pairs",
         ),
         Layout(
             "pairs",
             (
-                f". {_PAIR} strand strand",
-                f". {_PAIR} strand strand pair_type",
+                f". {_PAIR} strand strand ...",
+                f". {_PAIR} strand strand pair_type ...",
                 f". {_PAIR} strand strand pair_type cell:dna ...",
             ),
             base=1,

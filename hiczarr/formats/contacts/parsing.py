@@ -10,10 +10,6 @@ from hiczarr.formats.contacts import tokenizer
 from hiczarr.formats.contacts.rows import ROLES, Rows, Source
 from hiczarr.formats.contacts.streams import MARGIN, MAX_LINE
 
-# Once it has freed a block this large, glibc recycles smaller ones instead of handing them back
-# to the system. Fresh pages for every block of text would cost as much as the parsing does.
-np.empty(30 * 2**20, np.uint8)
-
 
 class Parser:
     """Reads the blocks of one file, in order."""

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -18,31 +19,58 @@ from hiczarr.formats.contacts.text import TextSource
 
 # A container's first bytes, and the module whose `sources` opens it.
 _CONTAINERS = {b"\x89HDF\r\n": "coolers", b"HIC\0": "hic", b"PAR1": "parquet"}
+# `adj` always has its header, so three bare numbers are never that.
+_HEADERLESS = [shape for shape in SHAPES if shape.layout.unit != "fend"]
 
 
-def recognise(path: Path, shown: str, options: ReadOptions) -> list[Source]:
-    """What a file holds: one source, or one for each cell of a container."""
-    with opened(path, shown) as file:
-        start = file.read(2**13)
-        module = next((m for magic, m in _CONTAINERS.items() if start.startswith(magic)), None)
-        head = None if module else read_head(file, start, shown)
-    if options.format and (options.format in CONTAINERS) != bool(module):
-        actual = "a binary container" if module else "text"
-        raise InputError(f"{shown} is {actual}, not {options.format}. Leave --format out.")
-    if head is None:
-        reader = import_module(f"hiczarr.formats.contacts.{module}")
-        return list(reader.sources(path, shown, options))
-    return [_text_source(path, shown, head, options)]
+@dataclass
+class Recogniser:
+    options: ReadOptions
+    _last: tuple[bytes, re.Pattern[bytes], TextSource] | None = None
+    """The header, the look of a row, and the reading of a file that allowed no other."""
+
+    def __call__(self, path: Path, shown: str) -> list[Source]:
+        """What a file holds: one source, or one for each cell of a container."""
+        options = self.options
+        with opened(path, shown) as file:
+            start = file.read(2**12)
+            if source := self._like_last(start, path, shown):
+                return [source]
+            module = next((m for magic, m in _CONTAINERS.items() if start.startswith(magic)), None)
+            head = None if module else read_head(file, start, shown)
+        if options.format and (options.format in CONTAINERS) != bool(module):
+            actual = "a binary container" if module else "text"
+            raise InputError(f"{shown} is {actual}, not {options.format}. Leave --format out.")
+        if head is None:
+            reader = import_module(f"hiczarr.formats.contacts.{module}")
+            return list(reader.sources(path, shown, options))
+        source = _text_source(path, shown, head, options)
+        named = source.format == "pairs" and len(head.names) == len(source.columns)
+        if (named or source.format == "triples") and source.separators == "\t":
+            field = rb"[^\s#]+" if named else rb"[\d.]+"
+            row = re.compile(rb"(?:%s\t){%d}%s\r?\n" % (field, len(source.columns) - 1, field))
+            self._last = (start[: head.skip], row, source) if head.skip < len(start) else None
+        return [source]
+
+    def _like_last(self, start: bytes, path: Path, shown: str) -> Source | None:
+        """Most files of a folder start alike, and judging each afresh would take seconds."""
+        if self._last is None:
+            return None
+        header, row, source = self._last
+        if not (start.startswith(header) and row.match(start, len(header))):
+            return None
+        chromosome = source.chromosome and _chromosome(path, shown)
+        return replace(source, path=path, shown=shown, chromosome=chromosome)
 
 
-def _text_source(path: Path, shown: str, head: Head, options: ReadOptions) -> Source:
+def _text_source(path: Path, shown: str, head: Head, options: ReadOptions) -> TextSource:
     declared = declared_sizes(head.comments)
     if not head.lines:
         return TextSource(path=path, shown=shown, format="empty", declared=declared)
     widths = [len(fields) for fields in head.fields(5)]
     width = max(widths, key=widths.count)
     layout, roles = _layout(head, width, shown, options)
-    if len("".join("x" if role != "." else " " for role in roles).rstrip()) > width:
+    if set(roles[width:]) - {"."}:
         raise InputError(
             f"{shown}, line {head.first_line}: the rows have {width} columns, fewer than "
             f"{'the header names' if head.names else layout.name + ' needs'}: "
@@ -74,16 +102,17 @@ def _layout(
         return chosen or announced or LAYOUTS["table"], options.mapped(head.names, width, shown)
     layout = chosen or announced
     if set(named) >= ENDS:
-        if len(head.names) != width and layout not in (LAYOUTS["pairs"], LAYOUTS["hickit"]):
-            if len(head.names) == width - 1 and head.fields(1)[0][-1]:
-                return layout or LAYOUTS["table"], (".", *named)  # R leaves row names unnamed.
-        elif len(head.names) == 7 < width and re.fullmatch("[A-Za-z]{2}", head.fields(1)[0][7]):
-            named = (*named, "pair_type")
+        last = head.fields(1)[0][len(named) :]
+        if layout is LAYOUTS["pairs"]:
+            if len(named) == 7 and last and re.fullmatch("[A-Za-z]{2}", last[0]):
+                named = (*named, "pair_type")  # Undeclared, yet it marks the duplicates.
+        elif len(last) == 1 and last[0] and not head.comments:
+            named = (".", *named)  # R gives row names no heading.
         return layout or LAYOUTS["table"], named
     if layout:
         own = [shape for shape in SHAPES if shape.layout is layout]
-        fitting = _best(head, own, 100) or [s for s in own if len(s.kinds) <= width] or own[:1]
-        return layout, fitting[-1].columns
+        as_wide = [shape for shape in own if len(shape.kinds) == width and not shape.open]
+        return layout, (_best(head, own, 100) or as_wide or own)[0].columns
     shape = _only_shape(head, shown)
     return shape.layout, shape.columns
 
@@ -100,17 +129,19 @@ def _best(head: Head, shapes: list[Shape], rows: int) -> list[Shape]:
     """The shapes that most rows have. A few bad rows are for the parser to report."""
     lines = ["\t".join(fields).rstrip("\t") for fields in head.fields(rows)]
     text, widths = "\n".join(lines), {line.count("\t") + 1 for line in lines}
-    scores = [(len(s.pattern.findall(text)), s) for s in shapes if any(map(s.fits, widths))]
-    top = max((score for score, _ in scores), default=0)
-    return [shape for score, shape in scores if score == top and 2 * top >= len(lines)]
+    scores: dict[str, int] = {}
+    longest = {}
+    for shape in (shape for shape in shapes if any(map(shape.fits, widths))):
+        if 2 * (score := len(shape.pattern.findall(text))) >= len(lines):
+            name = shape.layout.name
+            scores[name], longest[name] = max(score, scores.get(name, 0)), shape
+    return [shape for name, shape in longest.items() if scores[name] == max(scores.values())]
 
 
 def _only_shape(head: Head, shown: str) -> Shape:
-    # `adj` always has its header, so three bare numbers are never that.
-    candidates = [shape for shape in SHAPES if shape.layout.unit != "fend"]
-    shapes = _best(head, candidates, 5)
+    shapes = _best(head, _HEADERLESS, 5)
     if len(shapes) != 1:
-        shapes = _best(head, candidates, 100)
+        shapes = _best(head, _HEADERLESS, 100)
     if not shapes:
         listed = head.lines[0].strip()[:1000]
         is_list = len(head.fields(1)[0]) == 1 and re.search(r"\w\.\w+$|/", listed)
@@ -129,9 +160,9 @@ def _only_shape(head: Head, shown: str) -> Shape:
     plain = [shape for shape in shapes if shape.layout.first is None]
     told = [shape for shape in shapes if first and shape.layout.first == first]
     # Strands or a pair type say more than the look of the first column does.
-    if len(settled := plain if plain and len(shapes[0].kinds) > 6 else plain + told) == 1:
+    if len(settled := plain if plain and len(plain[0].kinds) > 6 else plain + told) == 1:
         return settled[0]
-    readings = [f"--format {s.layout.name} ({' '.join(s.columns)})" for s in shapes]
+    readings = [f"--format {s.layout.name} (columns: {' '.join(s.columns)})" for s in shapes]
     if len(readings) == 1:
         readings.append("--columns, if its first column does not name cells")
     raise InputError(f"{shown} can be read in more than one way. Give {' or '.join(readings)}.")
@@ -153,7 +184,7 @@ def _coordinates(
 ) -> Coordinates:
     if layout.unit in ("bp", "fend"):
         return options.positions(layout.base, roles)
-    in_name = re.search(r"_([1-9]\d{3,8})\.matrix", path.name)
+    in_name = layout.unit == "genome bin" and re.search(r"_([1-9]\d{3,8})\.matrix", path.name)
     stated = options.input_resolution or (int(in_name[1]) if in_name else None)
     return Coordinates(
         base=layout.base if options.base is None else options.base,

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -99,14 +100,19 @@ class Source(ABC):
     @property
     def reading(self) -> str:
         """In words, all that decides how it is read."""
-        used = ",".join(self.columns).rstrip(",.")
-        return f"{self.format} ({f'{used}; ' if used else ''}{self.coordinates})"
+        return _in_words(self.format, self.columns, self.coordinates)
 
     def where(self, line: int) -> str:
         return f"{self.shown}, row {line:,}"
 
     @abstractmethod
     def rows(self) -> Iterator[Rows]: ...
+
+
+@lru_cache(maxsize=64)
+def _in_words(format: str, columns: tuple[str, ...], coordinates: Coordinates) -> str:
+    used = " ".join(f"{role}={i}" for i, role in enumerate(columns, 1) if role != ".")
+    return f"{format} ({f'{used}; ' if used else ''}{coordinates})"
 
 
 def whole_numbers(column: np.ndarray, what: str, source: Source, first: int) -> np.ndarray:

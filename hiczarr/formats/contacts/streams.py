@@ -19,9 +19,13 @@ MARGIN = 64
 """Spare bytes on either side of a block, which let the parser read many at a time."""
 
 _OPENERS = {b"\x1f\x8b": igzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_BROKEN = (EOFError, OSError, isal_zlib.error, lzma.LZMAError)
+_BROKEN = (EOFError, OSError, cast(type[Exception], isal_zlib.error), lzma.LZMAError)
 _BGZIP_START = b"\x06\x00BC\x02\x00"
 _BGZIP_END = _BGZIP_START + b"\x1b\x00\x03" + bytes(9)
+
+# Once it has freed a block this large, glibc recycles smaller ones instead of handing them back
+# to the system. Fresh pages for every block of text would cost as much as the parsing does.
+np.empty(30 * 2**20, np.uint8)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """The one parser of delimited text: find where every field ends, then read column by column."""
 
+from typing import Any
+
 import numpy as np
 
 from hiczarr.formats.contacts.fields import read_numbers, read_words
@@ -74,7 +76,8 @@ def read_columns(
         if text[_u(end)] != _NEWLINE or end - before > MAX_LINE:
             return BAD_LINE, 0, 0
         values[LINE, row] = line + row
-    first, bad_row, bad_column = np.int64(0), rows, 0
+    first: Any = np.int64(0)  # A literal would have numba compile `read_words` twice.
+    bad_row, bad_column = rows, 0
     for column in range(width):
         role = roles[column]
         if role > CELL:

@@ -22,7 +22,7 @@ from hiczarr.store.store import Store
 logger = logging.getLogger(__name__)
 
 _BLOCK_CELLS, _BLOCK_BYTES = 64, 2**25
-_CELL_MEMORY, _LIBRARY_MEMORY = 100 * 10**6, 400 * 10**6
+_CELL_MEMORY, _LIBRARY_MEMORY = 250 * 10**6, 400 * 10**6
 _NAMED_FILES = 20
 
 

@@ -88,6 +88,7 @@ class Writer:
 
 def store_cells(target: Target, part: Draft, block: list[CellFiles]) -> Outcome:
     placer, writer, outcome = Placer(target), Writer(part, target), Outcome()
+    read = []
     for cell in block:
         notice = placer.notice()
         pixels, tally = _read(placer, cell.sources, notice)
@@ -97,8 +98,10 @@ def store_cells(target: Target, part: Draft, block: list[CellFiles]) -> Outcome:
             outcome.both_triangles += notice.has_both_triangles
         placer.check_losses(cell.sources[0].shown, tally, notice)
         outcome.note(notice)
-        outcome.cells.append(writer.write(cell.unit, cell.name, cell.file, pixels, tally))
+        read.append((cell.unit, cell.name, cell.file, pixels, tally))
     placer.check_assumptions()
+    # Written one after another, with libhdf5 still in the processor's cache.
+    outcome.cells = [writer.write(*cell) for cell in read]
     return outcome
 
 

@@ -2,10 +2,8 @@
 
 import logging
 import tempfile
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,12 +18,12 @@ from hiczarr.formats.contacts.paths import Input, find_inputs
 from hiczarr.formats.contacts.target import Target
 from hiczarr.genome import Genome
 from hiczarr.schema.cells import RuleChange
-from hiczarr.schema.ingest import Barcodes, BatchCells, IngestParameters, Sources
+from hiczarr.schema.ingest import BatchCells, IngestParameters
 from hiczarr.schema.store import Run, digest_of
 from hiczarr.steps.ingestion import genomes
 from hiczarr.steps.ingestion.labels import Labels
 from hiczarr.steps.ingestion.plan import Holdings, Unit, new_units, plan_units, readings
-from hiczarr.steps.ingestion.results import Ingestion
+from hiczarr.steps.ingestion.results import Ingestion, dropped_rows
 from hiczarr.steps.ingestion.selection import Selection
 from hiczarr.steps.ingestion.survey import checksum, survey
 from hiczarr.steps.job import Job, Memory, Scheduler, Where
@@ -181,23 +179,14 @@ def _add_cells(job: Job, plan: Plan, units: list[Unit], held: Holdings) -> Run |
 
 
 def _with_ledger(result: Ingestion, store: Store, run: Run) -> Ingestion:
-    """Add up the stored ledger. A library's own line covers its cells and its other barcodes."""
     data = store.read(run)
-    cells = data.document(BatchCells)
-    libraries = data.document(Barcodes).libraries if data.has(Barcodes.key) else []
-    barcoded = {library.file for library in libraries}
-    singles = [own[0] not in barcoded for own in data.document(Sources).of_cell]
-    dropped = Counter(
-        {why: sum(compress(rows, singles)) for why, rows in cells.rows_dropped.items()}
-    )
-    for library in libraries:
-        dropped.update(library.rows_dropped)
+    cells, dropped = data.document(BatchCells), dropped_rows(data)
     return replace(
         result,
         run=run,
         cells=cells.names,
         contacts=sum(cells.contacts),
-        rows_read=sum(compress(cells.rows_read, singles)) + sum(x.rows_read for x in libraries),
+        rows_read=sum(cells.rows_kept) + dropped.total(),
         rows_kept=sum(cells.rows_kept),
-        rows_dropped=dict((+dropped).most_common()),
+        rows_dropped=dict(dropped.most_common()),
     )

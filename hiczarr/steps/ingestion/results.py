@@ -1,8 +1,12 @@
 """What `ingest` returns."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 
+from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
 from hiczarr.schema.store import Run
+from hiczarr.store.reader import RunData
 
 
 @dataclass(frozen=True)
@@ -44,3 +48,16 @@ class Ingestion:
     rows_dropped: dict[str, int] = field(default_factory=dict)
     previews: list[Preview] = field(default_factory=list)
     """Only after a dry run."""
+
+
+def dropped_rows(data: RunData) -> Counter[str]:
+    """All the rows that one ingest set aside, by reason: its cells' and other barcodes' too."""
+    cells, dropped = data.document(BatchCells), Counter[str]()
+    singles = [True] * len(cells.names)
+    if data.has(Barcodes.key):
+        libraries = {library.file: library for library in data.document(Barcodes).libraries}
+        singles = [own[0] not in libraries for own in data.document(Sources).of_cell]
+        for library in libraries.values():  # Its own line covers its cells.
+            dropped.update(library.rows_dropped)
+    dropped.update({why: sum(compress(rows, singles)) for why, rows in cells.rows_dropped.items()})
+    return +dropped

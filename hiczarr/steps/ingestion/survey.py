@@ -8,7 +8,7 @@ from itertools import chain
 from hiczarr.execution.executor import Executor
 from hiczarr.formats.contacts.options import ReadOptions
 from hiczarr.formats.contacts.paths import Input
-from hiczarr.formats.contacts.recognition import recognise
+from hiczarr.formats.contacts.recognition import Recogniser
 from hiczarr.formats.contacts.rows import Source
 
 _BLOCK = 256
@@ -43,7 +43,8 @@ def checksum(file: Input) -> tuple[int, str]:
 
 
 def _survey_block(options: ReadOptions, checksums: bool, inputs: list[Input]) -> list[Surveyed]:
-    sources = [recognise(file.path, file.shown, options) for file in inputs]
+    recognise = Recogniser(options)
+    sources = [recognise(file.path, file.shown) for file in inputs]
     return [
         Surveyed(file, *(checksum(file) if checksums else (0, "")), found)
         for file, found in zip(inputs, sources, strict=True)

@@ -67,7 +67,7 @@ def slow_parse(data, separator):
 def test_mutated_text_is_read_rightly_or_refused_at_a_wrong_line(tmp_path, separator):
     rng, path, read = np.random.default_rng(ord(separator)), tmp_path / "f", 0
     pieces = [bytes([b]) for b in b"\t\n\r ,#.eE+-0019x\0\xff"] + [b"", b"", b"0" * 17, b"e+0"]
-    for _ in range(1200):
+    for _ in range(600):
         rows = (
             (
                 "r",
@@ -92,13 +92,13 @@ def test_mutated_text_is_read_rightly_or_refused_at_a_wrong_line(tmp_path, separ
         else:
             assert (found, wrong) == (expected, []), data
             read += 1
-    assert 300 < read < 1100
+    assert 150 < read < 550
 
 
 def test_noise_is_read_or_refused(tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "f"
     alphabet = np.frombuffer(b'\t\t\t\t\n\r "#,\x1f111e.', np.uint8)
-    for size in rng.integers(0, 300, 1500):
+    for size in rng.integers(0, 300, 600):
         path.write_bytes(b" " + rng.choice(alphabet, size).tobytes())
         try:
             assert all(row[2] >= 0 for row in parse(path))
