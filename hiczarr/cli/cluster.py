@@ -129,9 +129,7 @@ def _say_clustering(result: "Clustering") -> None:
         f"{result.column!r}."
     )
     if found.choices:
-        say(
-            f"\nLeiden's choices for --clusters. Distinct ones overlap {parameters.max_overlap:g} or less."
-        )
+        say(f"\nChoices for --clusters; an overlap up to {parameters.max_overlap:g} is distinct:")
         say_table(
             ["", "clusters", "overlap", "sizes"],
             [

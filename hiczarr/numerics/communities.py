@@ -10,6 +10,7 @@ import random
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import igraph
 import numpy as np
@@ -17,7 +18,7 @@ from scipy.sparse import csr_array, triu
 from scipy.special import softmax
 
 from hiczarr.numerics.neighbours import directed_graph
-from hiczarr.schema.cluster import LOOSE_OVERLAP
+from hiczarr.schema.cluster import LOOSE_OVERLAP, MAX_CLUSTERS
 
 _RESOLUTIONS = (2.0, 1.6, 1.25, 1.0, 0.8, 0.6, 0.4, 0.2, 0.1)
 _SETTLING_ROUNDS = 20
@@ -34,6 +35,10 @@ class Partition:
     cut: float
     """The sum over clusters of the share of their edge weight that leaves them."""
 
+    @cached_property
+    def count(self) -> int:
+        return int(self.labels.max()) + 1
+
 
 class Communities:
     """The partitions of one weighted graph."""
@@ -43,6 +48,8 @@ class Communities:
         edges = triu(weights, 1, format="coo")
         self._graph = igraph.Graph(weights.shape[0], np.column_stack(edges.coords))
         self._graph.es["weight"] = edges.data.tolist()
+        self._resolution = max(_RESOLUTIONS)
+        self._most = min(MAX_CLUSTERS, weights.shape[0])
 
     def leiden(self, resolution: float) -> np.ndarray:
         with _generator_lock:  # igraph has one generator for the whole process.
@@ -54,25 +61,37 @@ class Communities:
         return np.array(found.membership)
 
     def ladder(self, at_least: int = 1) -> dict[int, Partition]:
-        """The best partition of each count, from one cluster up to `at_least` or more."""
+        """The best partition of each count, from one cluster up to `at_least` or more.
+
+        Higher resolutions only add counts, so a partition is the same however it is reached.
+        """
+        rungs = self._rungs
+        while max(rungs) < min(at_least, self.weights.shape[0]):
+            self._resolution *= 1.5
+            for partition in self._joins(self.leiden(self._resolution)):
+                if rungs.setdefault(partition.count, partition) is not partition:
+                    break
+        return dict(sorted(rungs.items()))
+
+    def choose_count(self, max_overlap: float) -> int:
+        """The finest count whose clusters are distinct; failing that, the clearest loose split."""
+        ladder = self.ladder(2)
+        while ladder[top := max(ladder)].overlap <= max_overlap and top < self._most:
+            ladder = self.ladder(top + 1)
+        splits = {count: rung.overlap for count, rung in ladder.items() if 1 < count <= self._most}
+        if distinct := [count for count, overlap in splits.items() if overlap <= max_overlap]:
+            return max(distinct)
+        clearest = min(splits, key=splits.__getitem__, default=1)
+        return clearest if ladder[clearest].overlap <= LOOSE_OVERLAP else 1
+
+    @cached_property
+    def _rungs(self) -> dict[int, Partition]:
         best: dict[int, Partition] = {}
-
-        def offer(resolution: float) -> None:
-            for partition in self._joins(self.leiden(resolution)):
-                count = int(partition.labels.max()) + 1
-                if count not in best or partition.cut < best[count].cut - 1e-12:
-                    best[count] = partition
-
         for resolution in _RESOLUTIONS:
-            offer(resolution)
-        resolution = max(_RESOLUTIONS)
-        while max(best) < at_least:
-            resolution *= 1.5
-            offer(resolution)
-        return dict(sorted(best.items()))
-
-    def measure(self, labels: np.ndarray) -> Partition:
-        return next(self._joins(labels))
+            for partition in self._joins(self.leiden(resolution)):
+                if partition.cut < best.setdefault(partition.count, partition).cut - 1e-12:
+                    best[partition.count] = partition
+        return best
 
     def _joins(self, labels: np.ndarray) -> Iterator[Partition]:
         """A partition, then what is left each time its two most overlapping clusters are joined."""
@@ -91,15 +110,6 @@ class Communities:
             between[:, kept] += between[:, gone]
             between = np.delete(np.delete(between, gone, 0), gone, 1)
             labels = np.where(labels == gone, kept, labels - (labels > gone))
-
-
-def choose_count(ladder: dict[int, Partition], max_overlap: float) -> int:
-    """The finest count whose clusters are distinct; failing that, the clearest loose split."""
-    splits = {count: partition.overlap for count, partition in ladder.items() if count > 1}
-    if distinct := [count for count, overlap in splits.items() if overlap <= max_overlap]:
-        return max(distinct)
-    clearest = min(splits, key=splits.__getitem__, default=1)
-    return clearest if ladder[clearest].overlap <= LOOSE_OVERLAP else 1
 
 
 def settle_borders(scores: np.ndarray, neighbours: np.ndarray, labels: np.ndarray) -> np.ndarray:

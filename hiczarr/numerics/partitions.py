@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from hiczarr.errors import InputError
-from hiczarr.numerics.communities import Communities, choose_count, settle_borders
+from hiczarr.numerics.communities import Communities, settle_borders
 from hiczarr.numerics.neighbours import directed_graph, nearest, shared_neighbour_graph
 from hiczarr.schema.cluster import MAX_CLUSTERS, Choice, ClusterParameters
 
@@ -58,8 +58,8 @@ def _leiden(scores: np.ndarray, parameters: ClusterParameters) -> Division:
                 f"clusters, and the limit is {MAX_CLUSTERS}. Give a lower one."
             )
         return Division(labels, [])
-    ladder = communities.ladder(parameters.clusters or 1)
-    count = parameters.clusters or choose_count(ladder, parameters.max_overlap)
+    count = parameters.clusters or communities.choose_count(parameters.max_overlap)
+    ladder = communities.ladder(count + _CHOICES_EACH_SIDE)
     shown = {
         rung: settle_borders(scores, neighbours, partition.labels)
         for rung, partition in ladder.items()

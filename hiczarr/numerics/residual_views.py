@@ -88,7 +88,7 @@ def mean_shares(counts: np.ndarray) -> np.ndarray:
 
 
 def residuals(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Pearson residuals of each cell's shares. `counts` is overwritten; an empty cell gets zeros."""
+    """Pearson residuals of each cell's shares. They overwrite `counts`, and are 0 if it is."""
     depths = totals(counts)
     counts /= np.maximum(depths, 1e-30).reshape(-1, *[1] * mean.ndim)
     if mean.ndim == 1:

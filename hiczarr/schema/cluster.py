@@ -10,8 +10,8 @@ from hiczarr.schema.evaluation import Metrics
 Method = Literal["leiden", "kmeans", "spectral", "gmm", "hierarchical"]
 
 MAX_CLUSTERS = 500
-LOOSE_OVERLAP = 0.12
-"""Cutting a cloud of pure noise in two gives an overlap of 0.2 or more."""
+LOOSE_OVERLAP = 0.1
+"""Where no split is distinct, the most overlap that is still taken for one."""
 
 
 class ClusterParameters(Parameters):

@@ -19,7 +19,7 @@ _MAX_DISTANCE = 5_000_000
 
 def _pool(parameters: EmbedParameters, bins: np.ndarray, contacts: Contacts) -> Arrays:
     reach = max(1, (parameters.max_distance or _MAX_DISTANCE) // (parameters.resolution or 1))
-    chromosomes = strata(contacts, bins, reach, 1)
+    chromosomes = strata(contacts, bins, reach, parameters.pad or 0)
     return {str(number): own for number, own in enumerate(chromosomes) if own.shape[1]}
 
 

@@ -1,0 +1,146 @@
+"""`hiczarr compare`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from hiczarr.cli import options
+
+if TYPE_CHECKING:
+    from hiczarr.schema.evaluation import Metrics
+    from hiczarr.steps.comparison.results import Comparison
+
+
+def compare(
+    store: options.Store,
+    label: Annotated[str, Option(metavar="COLUMN", help="The column that holds the types.")],
+    methods: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAMES",
+            help="Only these, with commas: multiview, stack, scann, ridge, logistic, leiden, "
+            "kmeans, spectral, gmm, hierarchical, raw-pca, decay, hicrep-mds.",
+        ),
+    ] = None,
+    study: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAMES",
+            help="Also vary these, with commas: components, cells, dropout, pairings, "
+            "resolution, distance, depth; or all.",
+        ),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(metavar="N", help="Stratified folds. By default, 5.")
+    ] = None,
+    folds_from: Annotated[
+        str | None, Option(metavar="COLUMN", help="Hold out each value of this column in turn.")
+    ] = None,
+    embed_together: Annotated[
+        bool,
+        Option("--embed-together", help="Embed held-out cells with the rest, as the papers do."),
+    ] = False,
+    confidence: Annotated[
+        float | None, Option(metavar="X", help="The level of the intervals. By default, 0.99.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="TSV", help="Write the table and the studies to this file.")
+    ] = None,
+    seed: options.Seed = 0,
+    dask_scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+    device: options.Device = "cpu",
+    json: options.Json = False,
+) -> None:
+    """Score every method on your own labelled cells.
+
+    One table holds the classifiers, the clusterings and the papers' baseline embeddings. Stored
+    runs are reused. `--study depth` shows how deeply these cells need to be sequenced.
+
+    Example: hiczarr compare study.zarr --label cell_type --study depth --out comparison.tsv
+    """
+    from hiczarr.cli.output import say_json
+    from hiczarr.steps import compare as step
+
+    result = step.compare(
+        store,
+        label=label,
+        methods=methods or (),
+        study=study or (),
+        folds=folds,
+        folds_from=folds_from,
+        embed_together=embed_together,
+        confidence=confidence,
+        out=out,
+        seed=seed,
+        dask_scheduler=dask_scheduler,
+        memory=memory,
+        device=device,
+    )
+    if not json:
+        _say_comparison(result)
+        return
+    found = result.findings.model_dump()
+    for row in found["rows"]:
+        row["seconds"] = result.seconds[row["method"]]
+    say_json({"run": result.run.id, "parameters": result.parameters, **found})
+
+
+def _say_comparison(result: "Comparison") -> None:
+    from textwrap import fill
+
+    from hiczarr.cli.output import say, say_table
+    from hiczarr.schema.evaluation import METRIC_TITLES
+
+    found, parameters = result.findings, result.parameters
+    titles = [title.removesuffix(" accuracy") for title in METRIC_TITLES.values()]
+    heading = (
+        f"Comparison {result.run.id}: {found.cells:,} cells by {parameters.label!r}, with a "
+        f"{100 * parameters.confidence:g}% interval under each score. {found.protocol}"
+    )
+    say(fill(heading, 100) + "\n")
+    say_table(
+        ["method", "learning", *titles, "seconds", "pipeline"],
+        [
+            line
+            for row in found.rows
+            for line in _lines(
+                [row.method, _learning(row.supervised)],
+                row.metrics,
+                [_seconds(result.seconds[row.method]), row.pipeline],
+            )
+        ],
+    )
+    for study in found.studies:
+        say(f"\nBy {study.varies}:")
+        points = (
+            _lines([point.method, _learning(point.supervised), point.setting], point.metrics, [])
+            for point in study.points
+        )
+        say_table(["method", "learning", study.name, *titles], [next(lines) for lines in points])
+        if study.finding:
+            say(fill(study.finding, 100))
+
+
+def _lines(
+    before: Sequence[str], metrics: "Metrics", after: Sequence[str]
+) -> Iterator[list[object]]:
+    """The scores, and then their intervals."""
+    estimates = [estimate for _, estimate in metrics]
+    yield [*before, *(e and e.value for e in estimates), *after]
+    intervals = (f"{_short(e.low)}-{_short(e.high)}" if e else "" for e in estimates)
+    yield [*[""] * len(before), *intervals, *[""] * len(after)]
+
+
+def _short(score: float) -> str:
+    return f"{score:.3f}".replace("0.", ".").replace("1.000", "1")
+
+
+def _seconds(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:.1f}"
+
+
+def _learning(supervised: bool) -> str:
+    return "supervised" if supervised else "unsupervised"

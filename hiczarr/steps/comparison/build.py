@@ -1,0 +1,79 @@
+"""From each method's stored result to one table, and the studies asked for."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hiczarr.schema.compare import CompareParameters, Findings, Row
+from hiczarr.schema.embed import EXACT_CELLS
+from hiczarr.schema.store import Summary
+from hiczarr.steps.cells import Cells
+from hiczarr.steps.clustering.results import Clustering
+from hiczarr.steps.comparison.contenders import CONTENDERS, classifying
+from hiczarr.steps.comparison.studies import run_study
+from hiczarr.steps.comparison.trials import Trials
+from hiczarr.steps.embeddings.landmarks import landmarks
+from hiczarr.steps.models.results import Classification
+from hiczarr.steps.models.splits import plan_splits
+from hiczarr.store.draft import Draft
+
+
+def build(
+    trials: Trials, results: Mapping[str, Classification | Clustering], draft: Draft
+) -> Summary:
+    parameters, plan, notes = trials.parameters, trials.plan, list(trials.plan.notes)
+    studied = trials
+    if parameters.studies and len(trials.rows) > EXACT_CELLS:
+        studied = _sampled(trials)
+        notes.append(f"The studies use a sample of {EXACT_CELLS:,} labelled cells.")
+    findings = Findings(
+        cells=len(trials.rows),
+        protocol=_protocol(parameters, len(plan.folds), len(plan.classes)),
+        rows=[_row(trials, name, result) for name, result in results.items()],
+        studies=[run_study(studied, name) for name in parameters.studies],
+        notes=notes,
+    )
+    draft.write_document(findings)
+    return {"cells": findings.cells, "methods": len(results), "studies": len(findings.studies)}
+
+
+def _row(trials: Trials, name: str, result: Classification | Clustering) -> Row:
+    pipeline = CONTENDERS[name].pipeline
+    if isinstance(result, Classification):
+        metrics = result.evaluation.metrics
+        pipeline += "; all cells embedded together" * result.parameters.embed_together
+    else:
+        metrics = trials.clusters(np.array([n or 0 for n in result.labels])[trials.rows])
+        if result.parameters.clusters is None:
+            pipeline += f"; it chose a count of {len(result.description.sizes)}"
+    return Row(
+        method=name,
+        supervised=isinstance(result, Classification),
+        pipeline=pipeline,
+        run=result.run.id,
+        metrics=metrics,
+    )
+
+
+def _sampled(trials: Trials) -> Trials:
+    cells, parameters = Cells.of(trials.job.store), trials.parameters
+    kept = landmarks(cells.names, trials.rows, EXACT_CELLS, parameters.seed)
+    others = np.setdiff1d(trials.rows, kept).tolist()
+    return replace(trials, plan=plan_splits(cells, classifying(parameters, "stack"), others))
+
+
+def _protocol(parameters: CompareParameters, folds: int, types: int) -> str:
+    held_out = f"{folds} stratified folds"
+    if parameters.folds_from:
+        held_out = f"each of the {folds} values of {parameters.folds_from!r} in turn"
+    fitted = "with all that is fitted, the embedding too, kept from the held-out cells"
+    if parameters.embed_together:
+        fitted = (
+            "under the papers' protocol: all cells were embedded together, held-out ones too, "
+            "so new cells may fare worse"
+        )
+    return (
+        f"Supervised methods were scored on {held_out}, {fitted}. Unsupervised methods saw no "
+        f"label, but all except leiden were told that there are {types} types."
+    )
