@@ -65,6 +65,8 @@ class Tiles:
         lengths = np.minimum(ends - first, (far - 2) // width + 3)
         self.origins = (np.cumsum(lengths) - lengths - first).astype(np.int32)
         self.size = int(lengths.sum())
+        self.kinds = np.arange(self.size) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        """Pools of one kind are equally far from the diagonal."""
 
     def add(self, contacts: Contacts, pools: np.ndarray) -> None:
         """Add each cell's contacts to its row of `pools`."""
@@ -88,6 +90,8 @@ class Profile:
         self.nodes, self.near, self.far = Nodes.of(bins, width), near, far
         self.loadings = np.array(loadings, np.float32, order="C")
         self.size = int(self.nodes.counts.sum()) * loadings.shape[1]
+        self.kinds = np.arange(self.size) % loadings.shape[1]
+        """Pools of one kind have the same loadings."""
 
     def add(self, contacts: Contacts, pools: np.ndarray) -> None:
         """Add each cell's contacts to its row of `pools`."""

@@ -21,7 +21,7 @@ class MultiviewSettings(Model):
     """Of each view's ridge regression, in units of a typical cell's squared length."""
     patterns: int = Field(6, ge=1, le=32)
     """Eigenvectors of the pooled map that the compartment view weighs contacts by."""
-    balance: float = Field(0.75, ge=0, le=1)
+    balance: float = Field(0.85, ge=0, le=1)
     """1 takes all types as equally likely, 0 as likely as they are common."""
     max_cells: int = Field(12_000, ge=4)
     """The training cells that are read, shared as equally among the types as their sizes allow."""

@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-MAX_ROWS = 1200
+_MAX_ROWS = 1200
 """Of the regressions, whose time is cubic in this, unless each class and fold needs one more."""
-SAMPLE_CELLS = 1000
-SAMPLE_A_CLASS = 40
+_SAMPLE_CELLS = 1000
+_SAMPLE_A_CLASS = 40
 BLOCK_CELLS = 64
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     """Cells of one inner fold that are read together."""
 
@@ -38,12 +38,12 @@ class Design:
             labels, return_index=True, return_inverse=True, return_counts=True
         )
         # Classes go by their first cells, not their numbers, so renaming one changes nothing.
-        dealt = np.argsort(first[codes], kind="stable")
-        place = np.argsort(dealt)
-        rank, fold = place - place[first][codes], place % folds
-
+        order = np.argsort(first[codes], kind="stable")
+        place = np.argsort(order)
+        rank = place - place[first][codes]
         used = rank < _quota(sizes, max_cells)
-        sampled = used & (rank < max(SAMPLE_A_CLASS, _quota(sizes, SAMPLE_CELLS)))
+        fold = (np.cumsum(used[order])[place] - 1) % folds
+        sampled = used & (rank < max(_SAMPLE_A_CLASS, _quota(sizes, _SAMPLE_CELLS)))
         blocks = [
             Block(part, k, is_sample)
             for k in range(folds)
@@ -52,8 +52,8 @@ class Design:
             for part in np.array_split(own, -(-len(own) // BLOCK_CELLS))
         ]
         # A multiple of the folds, so that the cells of a row share their fold.
-        rows = -(-_quota(sizes, MAX_ROWS) // folds) * folds
-        leader = dealt[place - rank + rank % rows]
+        rows = -(-_quota(sizes, _MAX_ROWS) // folds) * folds
+        leader = order[place - rank + rank % rows]
         leaders = np.unique(leader[used])
         return cls(blocks, np.searchsorted(leaders, leader), labels[leaders], fold[leaders])
 

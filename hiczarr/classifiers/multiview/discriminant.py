@@ -10,7 +10,9 @@ from typing import Self
 
 import numpy as np
 
-_SHRINKAGE = 0.2
+from hiczarr.classifiers.scores import Scores
+
+_SHRINKAGE = 0.6
 _LEAST_BIOLOGY = 0.2
 _DEGREES_OF_FREEDOM = 20
 
@@ -21,9 +23,11 @@ class Evidence:
 
     values: np.ndarray
     depths: np.ndarray
+    off_diagonal: np.ndarray
+    """The columns of `values` that no contact on the diagonal bears on."""
 
     def __getitem__(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(self.values[rows], self.depths[rows])
+        return Evidence(self.values[rows], self.depths[rows], self.off_diagonal)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,10 @@ class Discriminant:
     def fit(
         cls, evidence: Evidence, labels: np.ndarray, sampling: np.ndarray, log_priors: np.ndarray
     ) -> Self:
-        """From held-out evidence, and the covariance that one contact's sampling noise gives it."""
+        """From held-out evidence, and the covariance that one contact's sampling noise gives it.
+
+        Columns without sampling variance are constant, or unwanted, and are left out.
+        """
         weights = reliability(evidence.depths, np.median(evidence.depths))
         members = np.eye(len(log_priors))[labels].T * weights
         seen = members.any(axis=1)
@@ -49,8 +56,8 @@ class Discriminant:
         freedom = max(1, len(labels) - seen.sum())
         within = (residuals.T * weights) @ residuals / weights.mean() / freedom
 
-        shrinkage = _SHRINKAGE + len(within) / freedom / 2
         moving = np.diag(sampling) > 0
+        shrinkage = _SHRINKAGE + moving.sum() / freedom / 2
         sampling, within = (
             _shrunk(m[np.ix_(moving, moving)], shrinkage) for m in (sampling, within)
         )
@@ -63,8 +70,8 @@ class Discriminant:
         biology = np.maximum(variances - noise, _LEAST_BIOLOGY * noise)
         return cls(axes, biology, means @ axes, np.where(seen, log_priors, -np.inf))
 
-    def judge(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's logits, and its novelty: the log of its distance to the nearest type."""
+    def scores(self, evidence: Evidence) -> Scores:
+        """A cell's novelty is the log of its distance to the nearest type, at its own depth."""
         places = evidence.values @ self.axes
         precision = 1 / (self.biology + 1 / evidence.depths[:, None])
         distances = np.column_stack(
@@ -73,7 +80,7 @@ class Discriminant:
         # Student's t, whose heavy tails keep a cell far from all types from being sure of one.
         spread = np.log1p(distances / _DEGREES_OF_FREEDOM)
         logits = self.log_priors - (_DEGREES_OF_FREEDOM + len(self.biology)) / 2 * spread
-        return logits, spread[:, np.isfinite(self.log_priors)].min(axis=1)
+        return Scores(logits, spread[:, np.isfinite(self.log_priors)].min(axis=1))
 
 
 def reliability(depths: np.ndarray, typical: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_VARIANCE_FLOOR = 0.3
+_PRIOR_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -17,37 +17,50 @@ class Groups:
     """The sum of its cells' weights."""
 
 
-class FoldedRidge:
-    """Regresses class on features, once without each fold."""
+def centre(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Turn weighted sums, in place, into deviations that vary as one cell's. Returns the mean."""
+    mean = sums.sum(axis=0) / np.float32(weights.sum())
+    for row, weight in zip(sums, weights.astype(np.float32), strict=True):
+        row -= weight * mean
+        row /= np.sqrt(weight)
+    return mean
 
-    def __init__(self, sums: np.ndarray, groups: Groups, penalty: float) -> None:
-        """`sums` are the groups' weighted sums of features. They are standardised in place."""
-        root = np.sqrt(groups.weight)
-        self.mean = sums.sum(axis=0) / np.float32(groups.weight.sum())
-        for row, weight in zip(sums, groups.weight.astype(np.float32), strict=True):
-            row -= weight * self.mean
-            row /= np.sqrt(weight)
-        variance = np.einsum("ij,ij->j", sums, sums)
-        floor = _VARIANCE_FLOOR * np.median(variance[variance > 0]) if variance.any() else 1
-        self.scale = np.sqrt(variance + np.float32(floor))
-        sums /= self.scale
-        gram = (sums @ sums.T).astype(np.float64)
-        self.unit = float(np.median(np.diag(gram))) or 1.0
-        # The outer product is the intercept's share of the kernel.
-        system = gram / self.unit + np.outer(root, root) + penalty * np.eye(len(root))
-        self.inverse = np.linalg.inv(system)
-        self.targets = np.eye(groups.label.max() + 1)[groups.label] * root[:, None]
-        self.rows, self.groups = sums, groups
+
+def spread(rows: np.ndarray, kinds: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """What to divide each pool by, given how many rows have a contact in it.
+
+    A pool that few rows touch takes the variance of its kind. Its own would shrink exactly the
+    contacts of training cells, which would then score more alike than new cells do.
+    """
+    own = np.einsum("ij,ij->j", rows, rows)
+    usual = (np.bincount(kinds, own) / np.bincount(kinds))[kinds]
+    variance = usual + (own - usual) * support / (support + _PRIOR_ROWS)
+    floor = np.median(variance[variance > 0]) if variance.any() else 1
+    return np.sqrt(variance + floor).astype(np.float32)
+
+
+class FoldedRidge:
+    """Regresses class on centred rows, with an intercept, once without each fold."""
+
+    def __init__(self, rows: np.ndarray, groups: Groups, penalty: float) -> None:
+        root, gram = np.sqrt(groups.weight), (rows @ rows.T).astype(np.float64)
+        unit = float(np.median(np.diag(gram))) or 1.0
+        self._inverse = np.linalg.inv(
+            gram + unit * (np.outer(root, root) + penalty * np.eye(len(root)))
+        )
+        self._targets = np.eye(groups.label.max() + 1)[groups.label] * root[:, None]
+        self._dual = self._inverse @ self._targets
+        self._rows, self._fold = rows, groups.fold
 
     def without(self, fold: int) -> np.ndarray:
         """Classes by features: weights that have seen no label of this fold.
 
         Each class's are divided by its size, so that they follow its mean and not its sum.
         """
-        out = np.flatnonzero(self.groups.fold == fold)
-        dual = self.inverse @ self.targets
-        dual -= self.inverse[:, out] @ np.linalg.solve(self.inverse[np.ix_(out, out)], dual[out])
+        out = np.flatnonzero(self._fold == fold)
+        coupling = self._inverse[:, out]
+        dual = self._dual - coupling @ np.linalg.solve(coupling[out], self._dual[out])
         dual[out] = 0
-        sizes = np.square(np.delete(self.targets, out, axis=0)).sum(axis=0)
-        dual *= np.divide(sizes.mean(), sizes * self.unit, np.zeros_like(sizes), where=sizes > 0)
-        return dual.T.astype(np.float32) @ self.rows / self.scale
+        sizes = np.square(np.delete(self._targets, out, axis=0)).sum(axis=0)
+        dual *= np.divide(sizes.mean(), sizes, np.zeros_like(sizes), where=sizes > 0)
+        return dual.T.astype(np.float32) @ self._rows

@@ -1,6 +1,5 @@
 """The views of a cell: its contacts pooled at several scales, and its decay with distance."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,12 +21,15 @@ class View:
     near: int = 0
     far: int = ANY
 
+    def counted(self, strata: int) -> np.ndarray:
+        """The strata whose contacts its pools are shares of: the diagonal, or all the others."""
+        return (np.arange(strata) == 0) == (self.kind == "diagonal")
+
 
 VIEWS = {
     "diagonal": View("diagonal", 0),
     "broad_diagonal": View("diagonal", 8),
-    "coverage": View("coverage", 1),
-    "broad_coverage": View("coverage", 8),
+    "coverage": View("coverage", 3),
     "compartments": View("compartments", 2, near=2),
     "fine_pixels": View("tiles", 0, far=1),
     "pixels": View("tiles", 1, near=1, far=8),
@@ -42,7 +44,7 @@ class Views:
 
     def __init__(self, bins: np.ndarray, loadings: np.ndarray) -> None:
         scale = view_scale(bins.tolist())
-        self.strata = distance_strata(bins)
+        self.loadings, self.strata = loadings, distance_strata(bins)
         self.pools: dict[str, Tiles | Profile] = {}
         ones = np.ones((len(loadings), 1))
         for name, view in VIEWS.items():
@@ -66,7 +68,7 @@ class Views:
 def distance_strata(bins: np.ndarray) -> np.ndarray:
     """The stratum of each distance. The diagonal is one, and the others widen by half octaves."""
     scale = view_scale(bins.tolist())
-    edges: Sequence[int] = [*range(scale), *(scale * edge for edge in _STRATA)]
+    edges = [*range(scale), *(scale * edge for edge in _STRATA)]
     return np.searchsorted(edges, np.arange(max(2, bins.max())), "right") - 1
 
 
@@ -75,13 +77,9 @@ def depth(totals: np.ndarray) -> np.ndarray:
     return np.maximum(totals[:, 1:].sum(axis=1), 1)
 
 
-def counted(name: str, strata: int) -> np.ndarray:
-    """The strata whose contacts a view's pools are shares of: the diagonal, or all the others."""
-    return (np.arange(strata) == 0) == (VIEWS[name].kind == "diagonal")
-
-
-def divisor(name: str, totals: np.ndarray) -> np.ndarray:
-    return np.maximum(totals @ counted(name, totals.shape[1]), 1)
+def diagonal_share(totals: np.ndarray) -> np.ndarray:
+    """As an angle, whose sampling variance is a quarter of one over the contacts."""
+    return np.arctan2(np.sqrt(totals[:, :1]), np.sqrt(depth(totals))[:, None])
 
 
 def decay(totals: np.ndarray) -> np.ndarray:
