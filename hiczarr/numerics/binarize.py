@@ -6,9 +6,11 @@ import numpy as np
 
 from hiczarr.numerics.jit import kernel
 
+_LIKELY, _TWO = np.array([0.001, 2], np.float32).view(np.int32).tolist()
+
 
 def above_percentile(values: np.ndarray, percentile: float) -> np.ndarray:
-    """`values > numpy.percentile(values, percentile, axis=1)`, for non-negative float32 rows."""
+    """`values > numpy.percentile(values, percentile, axis=1)`, for float32 rows in [0, 2)."""
     # The percentile lies between two neighbouring values, and the lower one sets the same bits.
     last = values.shape[1] - 1
     thresholds = np.empty((len(values), 1), np.int32)
@@ -24,9 +26,9 @@ def _find_thresholds(keys: np.ndarray, wanted: int, thresholds: np.ndarray) -> N
     Counting is one fast vector pass, so a dozen counts are quicker than one partition. They are
     placed by false position, with the Illinois rule to keep an end from sticking.
     """
-    guess = 0x3A80_0000
+    guess = _LIKELY
     for row in range(len(keys)):
-        low, high = -1, 0x4000_0000
+        low, high = -1, _TWO
         excess, lack = float(keys.shape[1] - wanted), float(wanted)
         side = 0
         while high - low > 1:
@@ -35,9 +37,14 @@ def _find_thresholds(keys: np.ndarray, wanted: int, thresholds: np.ndarray) -> N
             for j in range(keys.shape[1]):
                 above = np.int32(above + (keys[row, j] > key))
             if above > wanted:
-                low, excess, lack, side = guess, above - wanted, lack / (1 + (side < 0)), -1
+                low, excess, lack, side = guess, float(above - wanted), lack / (1 + (side < 0)), -1
             else:
-                high, lack, excess, side = guess, wanted - above, excess / (1 + (side > 0)), 1
+                high, lack, excess, side = (
+                    guess,
+                    float(wanted - above),
+                    excess / (1 + (side > 0)),
+                    1,
+                )
                 if above == wanted:
                     break
             guess = low + int((high - low) * excess / (excess + lack))

@@ -8,6 +8,7 @@ width; with lanes, a kernel is both fast and rounded alike everywhere.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class _LanesModel(models.PrimitiveModel):
 
 
 _lanes = _Lanes()
+_operation: Callable[..., Any] = intrinsic
+"""A kernel calls an operation without its first argument, which type checkers cannot see."""
 
 
 def whole_lanes(count: int) -> int:
@@ -48,7 +51,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
 
 
-@intrinsic
+@_operation
 def load(_context: Any, array: Any, _start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -56,7 +59,7 @@ def load(_context: Any, array: Any, _start: Any) -> Any:
     return (_lanes(array, types.intp), generate) if _is_floats(array) else None
 
 
-@intrinsic
+@_operation
 def store(_context: Any, array: Any, _start: Any, _value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
@@ -65,7 +68,7 @@ def store(_context: Any, array: Any, _start: Any, _value: Any) -> Any:
     return (types.none(array, types.intp, _lanes), generate) if _is_floats(array) else None
 
 
-@intrinsic
+@_operation
 def spread(_context: Any, _number: Any) -> Any:
     """One number in every lane."""
 
@@ -76,7 +79,7 @@ def spread(_context: Any, _number: Any) -> Any:
     return _lanes(types.float32), generate
 
 
-@intrinsic
+@_operation
 def plus(_context: Any, _left: Any, _right: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.fadd(*arguments)
@@ -84,7 +87,7 @@ def plus(_context: Any, _left: Any, _right: Any) -> Any:
     return _lanes(_lanes, _lanes), generate
 
 
-@intrinsic
+@_operation
 def times(_context: Any, _left: Any, _right: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.fmul(*arguments)
@@ -92,7 +95,7 @@ def times(_context: Any, _left: Any, _right: Any) -> Any:
     return _lanes(_lanes, _lanes), generate
 
 
-@intrinsic
+@_operation
 def add_product(_context: Any, _total: Any, _left: Any, _right: Any) -> Any:
     """`total + left * right`, in one instruction."""
 
@@ -105,7 +108,7 @@ def add_product(_context: Any, _total: Any, _left: Any, _right: Any) -> Any:
     return _lanes(_lanes, _lanes, _lanes), generate
 
 
-@intrinsic
+@_operation
 def lane_sum(_context: Any, _value: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         value, half = arguments[0], LANES // 2

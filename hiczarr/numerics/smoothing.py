@@ -54,7 +54,7 @@ class Weights:
     def edges(self, cell: int) -> int:
         """About how many weights are not zero."""
         return 2 * sum(
-            np.count_nonzero(strip[:, first:] != 0) for first, strip in self._strips(cell)
+            int(np.count_nonzero(strip[:, first:] != 0)) for first, strip in self._strips(cell)
         )
 
     def sparse(self, cell: int) -> SparseRows:

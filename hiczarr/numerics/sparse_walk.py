@@ -150,12 +150,12 @@ def _sum_terms(
             term[j, j - left] = sums[j] = own
             # Column j of P has entries in the rows that row j has them in.
             for p in range(starts[j], starts[j + 1]):
-                i = np.int64(columns[p])
-                low, high = starts[i], starts[i + 1] - 1
+                row = np.int64(columns[p])
+                low, high = starts[row], starts[row + 1] - 1
                 while low < high:
                     middle = (low + high) // 2
                     low, high = (middle + 1, high) if columns[middle] < j else (low, middle)
-                term[i, j - left] += moved * moves[low]
+                term[row, j - left] += moved * moves[low]
                 sums[j] += moved * moves[low]
         for at in range(0, (right - top) * PANEL, LANES):
             store(kept, at, load(term, top * PANEL + at))
@@ -188,11 +188,11 @@ def _advance(
     for i in range(len(starts) - 1):
         a = b = c = d = spread(_FLOOR)
         for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            move, at = spread(moves[p]), np.int64(columns[p]) * PANEL
-            a = add_product(a, move, load(before, at))
-            b = add_product(b, move, load(before, at + LANES))
-            c = add_product(c, move, load(before, at + 2 * LANES))
-            d = add_product(d, move, load(before, at + 3 * LANES))
+            move, row = spread(moves[p]), np.int64(columns[p]) * PANEL
+            a = add_product(a, move, load(before, row))
+            b = add_product(b, move, load(before, row + LANES))
+            c = add_product(c, move, load(before, row + 2 * LANES))
+            d = add_product(d, move, load(before, row + 3 * LANES))
         square, at = spread(_FLOOR), 0
         for raised in (a, b, c, d):
             lanes = plus(raised, spread(-_FLOOR))

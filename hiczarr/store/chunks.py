@@ -71,7 +71,7 @@ class Grid:
         """A chunk's bytes. Zeros fill one at the array's edge."""
         data = np.zeros(self.chunk_bytes + 4, np.uint8)
         whole = data[:-4].view(self.dtype).reshape(self.chunk)
-        whole[(*map(slice, values.shape), ...)] = values
+        whole[tuple(slice(size) for size in values.shape)] = values
         if self.compressed:
             data = np.frombuffer(bytearray(_blosc().encode(whole.reshape(-1)) + bytes(4)), np.uint8)
         data[-4:].view("<u4")[0] = crc32c(data[:-4])

@@ -31,14 +31,16 @@ def plan_batches(job: Job, batches: list[Run], parameters: ImputeParameters) -> 
         cells = store.read(batch).document(BatchCells)
         depths = np.array(cells.contacts), np.array(cells.cis)
         plans[batch.id] = Plan(store.genome, store.resolution, parameters, *depths)
-    remedy = _remedy(parameters)
+    less = _ways_to_shrink(parameters)
     if (chunk := max(plan.largest_chunk for plan in plans.values())) >= MAX_FILE_BYTES:
         raise ResourceError(
             f"One cell's longest chromosome would take {format_bytes(chunk)}, and the limit is "
-            f"{format_bytes(MAX_FILE_BYTES)}. {remedy}"
+            f"{format_bytes(MAX_FILE_BYTES)}, so {less}"
         )
     disk = sum(plan.disk for plan in plans.values())
-    job.require(memory=max(plan.memory for plan in plans.values()), disk=disk, remedy=remedy)
+    memory = max(plan.memory for plan in plans.values())
+    job.require(memory=memory, remedy=f"Allow more with --memory, or {less}")
+    job.require(disk=disk, remedy=f"Free some, or {less}")
     if disk > _NOTABLE_BYTES:
         logger.info("Imputing will write about %s.", format_bytes(disk))
     return plans
@@ -82,7 +84,7 @@ def _impute_block(
             part.write_array(f"{chromosome.group}/nonzero/{block}", imputed.nonzero)
 
 
-def _remedy(parameters: ImputeParameters) -> str:
+def _ways_to_shrink(parameters: ImputeParameters) -> str:
     shorter = "a shorter --max-distance" if parameters.max_distance else "--max-distance 10Mb"
     bits = parameters.walks and not parameters.bits_only
-    return f"Ask for less: a coarser --resolution, {shorter}{', or --bits-only' * bits}."
+    return f"ask for less: a coarser --resolution, {shorter}{', or --bits-only' * bits}."
