@@ -37,14 +37,11 @@ def _find_thresholds(keys: np.ndarray, wanted: int, thresholds: np.ndarray) -> N
             for j in range(keys.shape[1]):
                 above = np.int32(above + (keys[row, j] > key))
             if above > wanted:
-                low, excess, lack, side = guess, float(above - wanted), lack / (1 + (side < 0)), -1
+                lack /= 2 if side < 0 else 1
+                low, excess, side = guess, float(above - wanted), -1
             else:
-                high, lack, excess, side = (
-                    guess,
-                    float(wanted - above),
-                    excess / (1 + (side > 0)),
-                    1,
-                )
+                excess /= 2 if side > 0 else 1
+                high, lack, side = guess, float(wanted - above), 1
                 if above == wanted:
                     break
             guess = low + int((high - low) * excess / (excess + lack))
