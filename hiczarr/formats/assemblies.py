@@ -45,6 +45,8 @@ _ALIASES = {name.lower(): name for name in ASSEMBLIES} | {
 }
 _TAGS = "|".join(sorted({*_ALIASES, *ASSEMBLIES.values()}))
 _NAME = re.compile(rf"(?:({_TAGS})[_.-]+)?(?:chr(?:om(?:osome)?)?_?|ch(?=[\dxym]))?(.*)", re.S)
+# More columns may follow, as in a .fai; three digits there are the rest of a grouped number.
+_SIZE = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([0-9]{1,18})"?(?![ ,\xa0\u202f]\d{3}\b)([\s,;].*)?')
 _UNPLACED = re.compile(
     r"un(_.*)?|u|uextra|ebv|hs37d5|.*het|.*_(random|alt|fix|decoy|hap\d+|patch)"
     r"|(gl|ki|jh|kb|kn|kq|kv|kz|mu|ml)\d{6}(\.\d+|v\d+)?|n[tw]_\d+(\.\d+)?|nc_007605.*|hla-.*"
@@ -101,11 +103,10 @@ def load_genome(genome: str | Path) -> Genome:
         raise InputError(f"{path} is too large for a file of chromosome sizes. Give its .fai.")
     sizes = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        fields = [field.strip('"') for field in re.split(r"[\s,;]+", line.strip())]
-        grouped = re.search(r"\s\"?\d{1,3}([,.]\d{3})+\"?\s*$", line)
-        if len(fields) > 1 and re.fullmatch(r"[0-9]{1,18}", fields[1]) and not grouped:
-            sizes.append(Chromosome(fields[0], int(fields[1])))
-        elif any(fields) and not line.startswith("#") and (number > 1 or grouped):
+        heading = not sizes and re.search(r"(?i)\b(size|length|len|bp|V2)s?\b|_(size|len)", line)
+        if match := _SIZE.fullmatch(line.strip()):
+            sizes.append(Chromosome(match[1], int(match[2])))
+        elif line.strip(" \t,;") and not line.startswith("#") and not heading:
             raise InputError(
                 f"{path}, line {number}: expected a chromosome and its length in plain digits, "
                 f"found {line[:80]!r}."

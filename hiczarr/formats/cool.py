@@ -53,7 +53,7 @@ def decode(data: bytes, bins: int) -> Pixels:
         places = _PLACE.iter_unpack(data[-_END.size - _PLACE.size * len(chunks) : -_END.size])
         for chunk, (at, size) in zip(chunks, places, strict=True):
             _inflate(data[at : at + size], chunk, min(length, step))
-    except (ValueError, struct.error, isal_zlib.error) as error:
+    except (ValueError, struct.error, isal_zlib.error) as error:  # type: ignore[misc]
         raise DamageError(f"A cell's .cool file cannot be read: {error}.") from None
     pixels = Pixels(*values[:, :length])
     if length and not _is_sound(pixels, bins):

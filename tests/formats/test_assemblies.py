@@ -60,13 +60,15 @@ def test_a_sizes_file_keeps_its_order_and_sets_scaffolds_aside(tmp_path):
     [
         ("chr1\t9\nchr2\tlong\n", "line 2"),
         ("chr1\t249,250,621\n", "line 1"),
+        ("chr1\t249 250 621\n", "line 1"),
+        ("chr1\tNA\nchr2\t9\n", "line 1"),
         ("chr1\t9\n1\t9\n", "twice"),
         ("chr1\t0\n", "length of chr1"),
         ("a/b\t5\n", "cannot name"),
         ("", "0 chromosomes"),
         ("".join(f"s{i}\t5\n" for i in range(501)), "501 chromosomes"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_bad_sizes_files_are_refused(tmp_path, text, message):
     (tmp_path / "sizes").write_text(text)

@@ -127,6 +127,22 @@ def test_a_broken_first_row_does_not_pass_for_a_header(tmp_path, add, first):
     assert "a.txt, line 1:" in add(path, fails=True).err
 
 
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (f"{HEADER}\n{GOOD}".replace("\n", "\r").encode(), "carriage returns"),
+        (GOOD.encode("utf-16"), "UTF-16"),
+        (b"PK\x03\x04", "zip archive"),
+        (b"x" * 2**21, "line 1: a line may have"),
+        (b"a.pairs\nb.pairs\n", "--file-list"),
+    ],
+    ids=range(5),
+)
+def test_what_is_no_contact_file_is_named(tmp_path, add, data, message):
+    (tmp_path / "a.txt").write_bytes(data)
+    assert message in add(tmp_path / "a.txt", fails=True).err
+
+
 def test_a_truncated_gzip_is_never_a_shorter_cell(tmp_path, store, add):
     packed = gzip.compress(DIALECTS["4dn"].text(random_contacts(0, 3000)).encode())
     for size in (0, 30, len(packed) // 2, len(packed) - 1):

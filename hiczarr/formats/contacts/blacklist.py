@@ -1,5 +1,6 @@
 """Regions whose contacts are dropped, from a BED file."""
 
+import logging
 import re
 from itertools import accumulate
 from pathlib import Path
@@ -10,6 +11,8 @@ from hiczarr.errors import InputError
 from hiczarr.formats.contacts.ledger import KEPT
 from hiczarr.formats.contacts.matching import Matcher
 from hiczarr.formats.contacts.streams import read_lines
+
+logger = logging.getLogger(__name__)
 
 _REGION = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([0-9]{1,15})"?[\s,;]+"?([0-9]{1,15})"?([\s,;].*)?')
 _NO_REGION = re.compile(r"(#|track\b|browser\b).*|[\s,;]*")
@@ -45,6 +48,10 @@ def read_blacklist(path: Path, matcher: Matcher) -> np.ndarray:
         raise InputError(
             f"{path} has no region in the genome. It names {named}; "
             f"the genome has {', '.join(c.name for c in chromosomes[:5])}."
+        )
+    if others:
+        logger.warning(
+            "%s: regions on %s are not in the genome.", path, ", ".join(sorted(others)[:5])
         )
     edges: list[int] = []
     for start, stop in sorted(regions):

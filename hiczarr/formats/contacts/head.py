@@ -58,15 +58,13 @@ def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
         more = file.read(max(_SAMPLE, len(data)))
         data, ended = data + (more or b"\n"), not more
     comments = data[:skip].decode("utf-8-sig", "replace")
-    lines = data[skip:].decode("latin-1").split("\n")[:-1]  # Latin-1 keeps offsets in bytes.
-    if lines and re.search(r"\r\S", lines[0]):
-        raise InputError(f"{shown} ends its lines with carriage returns. Convert it with mac2unix.")
+    lines = data[skip:].decode(errors="replace").split("\n")[:-1]
 
     above = 0 if "#columns:" in comments else _lines_to_names(lines)
     rows = [line for line in lines[above : above + 100] if line.lstrip(" \t\r,;")[:1] not in "#"]
     separators = max(found := [_separators(row) for row in rows[:3]] or ["\t"], key=found.count)
     if above:
-        text = lines[above - 1].encode("latin-1").decode(errors="replace")
+        text = lines[above - 1]
         names = tuple(split(text, _separators(text)))
     else:
         names = _commented_names(comments)
@@ -75,7 +73,7 @@ def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
         names=names,
         lines=rows,
         separators=separators,
-        skip=skip + sum(len(line) + 1 for line in lines[:above]),
+        skip=skip + sum(len(line) + 1 for line in data[skip:].split(b"\n", above)[:above]),
         first_line=comments.count("\n") + above + 1,
     )
 
@@ -141,5 +139,7 @@ def _require_text(start: bytes, shown: str) -> None:
             raise InputError(f"{shown} is {what}.")
     if start[257:262] == b"ustar":
         raise InputError(f"{shown} is a tar archive. Unpack it and ingest the folder.")
+    if re.match(rb"[^\r\n]*\r+[^\s]", start):
+        raise InputError(f"{shown} ends its lines with carriage returns. Convert it with mac2unix.")
     if b"\0" in start:
         raise InputError(f"{shown} is neither UTF-8 text nor a cool, hic or Parquet file.")

@@ -17,7 +17,7 @@ _KINDS = {
     **dict.fromkeys(("pos1", "pos2", "end1", "end2", "number"), NUMBER),
     "count": rf"(?:-?{NUMBER}|\.)",
     "cell": _ANY,
-    "cell:word": r"[^\t\n]*[A-DF-Za-df-z][^\t\n]*",
+    "cell:word": r"(?=[^\t\n]*[A-DF-Za-df-z])[^\t\n]*",
     "cell:dna": r"[ACGTN]{4,}(?:-\d+)?",
     "pair_type": r"[A-Za-z]{2}",
     "strand": r"[-+.]",

@@ -16,6 +16,7 @@ from hiczarr.formats.contacts.target import Target
 from hiczarr.formats.pixels import MAX_COUNT
 from hiczarr.genome import format_size
 
+MAX_CONTIGS = 200_000
 _NONE = np.empty(0, np.int64)
 
 
@@ -78,6 +79,11 @@ class Placer:
         for code, (_, verdict) in enumerate(matches):
             if verdict != KEPT:
                 chromosomes[code, binning.VERDICT] = notice.strays[rows.chromosomes[code]] = verdict
+        if len(notice.strays) > MAX_CONTIGS:
+            raise InputError(
+                f"{source.shown} names over {MAX_CONTIGS:,} chromosomes, such as "
+                f"{_some(list(notice.strays))}. Check the columns with --dry-run."
+            )
         pair_types = np.array([reason_of_pair_type(code) for code in rows.pair_types], np.int64)
         placed = Placed(*(np.empty(rows.size, kind) for kind in (np.int64, np.int32, np.int32)))
         target = self.target
