@@ -5,27 +5,24 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import compress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hiczarr.formats.tsv import check_out, write_tsv
 from hiczarr.schema.cells import Preset, RuleChange, Rules
-from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
 from hiczarr.schema.store import Recipe, Run, Summary
 from hiczarr.steps.cells import MEASURES, Cells, rules_in_force
+from hiczarr.steps.ingestion.results import dropped_rows
 from hiczarr.steps.job import Job
 from hiczarr.store.draft import Draft
-from hiczarr.store.reader import RunData
-from hiczarr.store.store import Where
+from hiczarr.store.store import Store, Where
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["Ledger", "QualityControl", "RuleChange", "qc", "record_rules"]
+__all__ = ["QualityControl", "RuleChange", "qc", "record_rules"]
 
 logger = logging.getLogger(__name__)
 
@@ -50,23 +47,6 @@ class Ledger:
     read: int
     kept: int
     dropped: dict[str, int]
-
-    @classmethod
-    def of(cls, batches: Iterable[RunData]) -> Self:
-        """The total of some ingest runs, with the rows of barcodes that became no cell."""
-        kept, dropped = 0, Counter[str]()
-        for data in batches:
-            cells = data.document(BatchCells)
-            libraries = data.document(Barcodes).libraries if data.has(Barcodes.key) else []
-            # A library's own line covers its cells as well as its other barcodes.
-            barcoded = {library.file for library in libraries}
-            singles = [own[0] not in barcoded for own in data.document(Sources).of_cell]
-            kept += sum(cells.rows_kept)
-            for reason, rows in cells.rows_dropped.items():
-                dropped[reason] += sum(compress(rows, singles))
-            for library in libraries:
-                dropped.update(library.rows_dropped)
-        return cls(kept + dropped.total(), kept, dict((+dropped).most_common()))
 
 
 @dataclass(frozen=True)
@@ -151,7 +131,7 @@ def qc(
         },
         label=label,
         by_label=tuple(_verdicts(cells, *group) for group in groups.items()),
-        ledger=Ledger.of(job.store.read(batch.run) for batch in cells.batches),
+        ledger=_ledger(job.store, cells),
         _cells=cells,
     )
     _warn_of_losses(result)
@@ -185,6 +165,12 @@ def label_column(cells: Cells) -> str | None:
     """The column that, by its name, holds cell types."""
     folded = {column.casefold(): column for column in cells.columns}
     return next((folded[name] for name in _LABEL_COLUMNS if name in folded), None)
+
+
+def _ledger(store: Store, cells: Cells) -> Ledger:
+    kept = sum(sum(batch.cells.rows_kept) for batch in cells.batches)
+    dropped = sum((dropped_rows(store.read(batch.run)) for batch in cells.batches), Counter[str]())
+    return Ledger(kept + dropped.total(), kept, dict(dropped.most_common()))
 
 
 def _ledger_columns(cells: Cells) -> dict[str, np.ndarray]:

@@ -129,6 +129,15 @@ def test_h5ad_holds_cells_predictions_embeddings_and_provenance(cli, analysed, t
     assert str(tmp_path.parent) not in log
 
 
+def test_h5ad_of_a_read_only_store_is_embedded_in_passing(cli, ingested, tmp_path):
+    cli("copy", ingested, tmp_path / "study.zip")
+    cli("export", tmp_path / "study.zip", "--to", "h5ad", "--out", tmp_path / "study.h5ad")
+    data = anndata.read_h5ad(tmp_path / "study.h5ad")
+    distances = np.linalg.norm(data.X[:, None] - data.X, axis=2)
+    labels = data.obs["label"].to_numpy()
+    assert (labels[distances.argsort()[:, 1]] == labels).mean() > 0.9
+
+
 def test_outdated_predictions_are_named_and_new_cells_left_blank(cli, analysed, tmp_path):
     store = shutil.copytree(analysed[0], tmp_path / "study.zarr")
     hiczarr.ingest(store, hiczarr.simulate(tmp_path / "more", cells=2, seed=9).contacts)

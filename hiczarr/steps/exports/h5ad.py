@@ -8,7 +8,7 @@ import numpy as np
 
 from hiczarr.formats.atomic import replacing
 from hiczarr.formats.h5ad import write_h5ad
-from hiczarr.schema.embed import IMPORTED, EmbedParameters
+from hiczarr.schema.embed import EXACT_CELLS, IMPORTED, EmbedParameters
 from hiczarr.schema.store import Run
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.embed import ensure_embedding, named_embedding
@@ -33,16 +33,17 @@ def export_h5ad(
     labels = labelling(store, cells, predictions)
     embeddings = _embeddings(job, cells, embedding)
     runs = [own.run for own in embeddings.values()] + ([labels.run] if labels else [])
+    scores = {key: _padded(own.scores, len(cells))[rows] for key, own in embeddings.items()}
+    scores = scores or _unrecorded(job, rows)
     provenance = {
         "version": __version__,
         "genome": store.genome.name,
         "resolution": store.resolution,
         "embeddings": {key: own.run.id for key, own in embeddings.items()},
-        "X": next(iter(embeddings), ""),
+        "X": next(iter(scores), ""),
         "predictions": labels.run.id if labels else "",
         "log": _lineage(store, runs),
     }
-    scores = {key: _padded(own.scores, len(cells))[rows] for key, own in embeddings.items()}
     if scores and (lacking := np.isnan(next(iter(scores.values()))).any(axis=1).sum()):
         logger.warning("%d cells have NaN in X; drop them before computing neighbours.", lacking)
     with replacing(path) as temporary:
@@ -73,10 +74,20 @@ def _main(job: Job, cells: Cells, name: str | None) -> Embedding | None:
             return named_embedding(job, run.id)
         return ensure_embedding(job, EmbedParameters.given())
     if run is None:
-        logger.warning("The store has no embedding and none can be made here, so X is empty.")
         return None
     warn_if_outdated(run, cells)
     return Embedding.of(store, run)
+
+
+def _unrecorded(job: Job, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Scores for a store that has no embedding and cannot be given one."""
+    if not 2 < len(rows) <= EXACT_CELLS:
+        logger.warning("The store has no embedding and none can be made here, so X is empty.")
+        return {}
+    from hiczarr.steps.embeddings.multiview import embed_rows
+
+    logger.info("Embedding the cells for this file only; the store does not record it.")
+    return {"X_multiview": embed_rows(job, rows)}
 
 
 def _padded(scores: np.ndarray, cells: int) -> np.ndarray:
