@@ -19,8 +19,7 @@ def compartment_loadings(counts: np.ndarray, patterns: int) -> np.ndarray:
     if not observed.any():
         return loadings
     distance = np.abs(np.subtract.outer(np.arange(bins), np.arange(bins)))
-    coverage = observed.sum(axis=0)
-    coverage += _LEAST_COVERAGE * coverage.mean()
+    coverage = observed.sum(axis=0) + _LEAST_COVERAGE * observed.sum() / bins
     expected = np.outer(coverage, coverage)
     totals = [np.bincount(distance.ravel(), matrix.ravel()) for matrix in (observed, expected)]
     expected *= (totals[0] / totals[1])[distance]
