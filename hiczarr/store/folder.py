@@ -13,6 +13,7 @@ from hiczarr.errors import ResourceError, StoreError
 from hiczarr.store.location import MAX_FILE_BYTES, Listed, Location
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
+_RETRIES = 20
 
 
 class Folder(Location):
@@ -50,22 +51,11 @@ class Folder(Location):
 
     def create(self, key: str, data: bytes | memoryview) -> bool:
         path = self._path(key)
-        temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
         with self._explaining("write", key):
-            self._make_folder(path.parent)
-            try:
-                with temporary.open("xb") as file:
-                    self._share(temporary, stat.S_IRGRP | stat.S_IWGRP)
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                # A link, unlike a rename, fails if the name is taken. That holds on NFS too.
-                os.link(temporary, path)
-            except FileExistsError:
-                return False
-            finally:
-                temporary.unlink(missing_ok=True)
-        return True
+            for _ in range(_RETRIES):
+                with suppress(FileNotFoundError):  # Another writer cleared the folder meanwhile.
+                    return self._publish(path, data)
+            return self._publish(path, data)
 
     def sync(self, keys: Iterable[str]) -> None:
         for folder in {parent for key in keys for parent in Path(key).parents}:
@@ -90,6 +80,23 @@ class Folder(Location):
     def free_bytes(self) -> int:
         nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
         return shutil.disk_usage(nearest).free
+
+    def _publish(self, path: Path, data: bytes | memoryview) -> bool:
+        self._make_folder(path.parent)
+        temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with temporary.open("xb") as file:
+                self._share(temporary, stat.S_IRGRP | stat.S_IWGRP)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            # A link, unlike a rename, fails if the name is taken. That holds on NFS too.
+            os.link(temporary, path)
+        except FileExistsError:
+            return False
+        finally:
+            temporary.unlink(missing_ok=True)
+        return True
 
     def _path(self, key: str) -> Path:
         # Only the store's own part of the path is checked: this runs for every chunk.

@@ -90,7 +90,7 @@ def test_a_gap_is_found_without_a_listing(atlas, website):
 
 
 def test_swapped_chunks_are_found(atlas):
-    first, second = (min(atlas.glob(f"models/*/predictions/{n}/c*")) for n in ("best", "reasons"))
+    first, second = (min(atlas.glob(f"imputed/*/{name}/bits/c*")) for name in ("chr1", "chr2"))
     shutil.copy(first, second)
     assert not hiczarr.verify(atlas, deep=True).ok
 

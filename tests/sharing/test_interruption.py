@@ -32,10 +32,10 @@ def stages(simulated, tmp_path_factory):
 
 @pytest.fixture
 def interrupt(stages, simulated, tmp_path, cli):
-    def interrupt(step, share=None, **how):
+    def interrupt(step, share=None, options=(), **how):
         before, writes, expected = stages[step]
         store = shutil.copytree(before, tmp_path / "study.zarr")
-        line = analysis(store, simulated)[STEPS.index(step)]
+        line = [*analysis(store, simulated)[STEPS.index(step)], *options]
         stopped = Command(tmp_path, line, at=share and int(share * (writes - 3)), **how).wait()
         assert "Traceback" not in stopped.output
         if Store.exists(store):
@@ -72,8 +72,8 @@ def test_full_disk(interrupt, step):
 
 
 def test_finished_blocks_are_not_made_again(interrupt):
-    _, resumed = interrupt("impute", 0.85, signal=signal.SIGKILL)
-    assert "blocks were done already" in resumed.err
+    _, resumed = interrupt("impute", 0.8, ["--dask-scheduler", "sync"], signal=signal.SIGKILL)
+    assert "1 of 2 blocks were done already" in resumed.err
 
 
 def test_data_is_synced_before_its_record(study, cli, monkeypatch):
