@@ -10,7 +10,7 @@ from hiczarr.cli import options
 
 def report(
     store: options.Store,
-    out: Annotated[Path, Option(metavar="HTML", help="The file to write.")] = Path("report.html"),
+    out: Annotated[Path, Option(metavar="HTML", help="The file to write.")],
     label: Annotated[
         str | None,
         Option(

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -23,6 +24,7 @@ P = ParamSpec("P")
 HALF, FULL = 5.1, 10.6
 """Widths in inches. The page shows an inch as 100 pixels."""
 HEIGHT = 3.4
+_MOST_ROWS = 20
 
 _STYLE: Any = {
     "font.family": "sans-serif",
@@ -88,6 +90,19 @@ def chart(width: float = HALF, height: float = HEIGHT) -> Chart:
     return Chart(figsize=(width, height), layout="constrained")
 
 
+def rows_chart(names: Sequence[str], **options: Any) -> tuple[Chart, list[tuple[Axes, slice]]]:
+    """A row for each name, in as many panels as keep it short. Each comes with its rows."""
+    count = -(-len(names) // _MOST_ROWS)
+    rows = -(-len(names) // count)
+    figure = chart(HALF if count == 1 else FULL, max(HEIGHT, 0.7 + 0.18 * rows))
+    panels = figure.subplots(1, count, sharex=True, squeeze=False, subplot_kw=options)[0]
+    parts = [slice(place * rows, (place + 1) * rows) for place in range(count)]
+    for axes, part in zip(panels, parts, strict=True):
+        axes.set_yticks(range(len(names))[part], [literal(name, 22) for name in names[part]])
+        axes.set_ylim(part.stop - 0.4, part.start - 0.6)
+    return figure, list(zip(panels, parts, strict=True))
+
+
 def styled(draw: Callable[P, Chart]) -> Callable[P, Chart]:
     """Mark a function that draws a chart."""
 
@@ -104,12 +119,12 @@ def literal(text: str, most: int = 28) -> str:
     return shorten(visible(text), most).replace("$", r"\$")
 
 
-def marker(look: Look, size: float) -> dict[str, Any]:
+def marker(look: Look, size: float, **others: Any) -> dict[str, Any]:
     """Arguments of `plot` for dots about `size` points across."""
     # matplotlib scales an outline to its farthest corner, which would undo the equal areas.
     reach = max(abs(coordinate) for corner in look.shape for coordinate in corner)
     outline = [*look.shape, look.shape[0]]
-    return {"color": look.colour, "marker": outline, "ms": size * reach, "mew": 0}
+    return {"color": look.colour, "marker": outline, "ms": size * reach, "mew": 0, **others}
 
 
 def legend(figure: Chart, names: Sequence[str], keys: Sequence[Look | Artist]) -> None:
@@ -129,10 +144,10 @@ def legend(figure: Chart, names: Sequence[str], keys: Sequence[Look | Artist]) -
     figure.set_size_inches(width, height + 0.19 * (-(-len(texts) // columns) - 1))
 
 
-def log_ticks(axis: Axis, write: Callable[[float], str] = compact) -> None:
+def log_ticks(axis: Axis, write: Callable[[float], str] = compact, few: bool = False) -> None:
     """Plain numbers on a logarithmic axis whose limits are set."""
     low, high = sorted(axis.get_view_interval())
-    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
+    steps = (1.0,) if high > (20 if few else 300) * low else (1.0, 3.0) if few else (1.0, 2.0, 5.0)
     axis.set_major_locator(LogLocator(subs=steps, numticks=8) if high > 5 * low else MaxNLocator(5))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from hiczarr.genome import format_size
+from hiczarr.genome import Genome, format_size
 from hiczarr.reporting.text import listed
 from hiczarr.schema.classify import ClassifyParameters, ScannSettings, StackSettings
 from hiczarr.schema.cluster import ClusterParameters
@@ -126,6 +126,10 @@ def _clustering(recipe: Recipe) -> str:
 def _scale(resolution: int | None, max_distance: int | None) -> str:
     bins = f" in {spaced_size(resolution)} bins" if resolution else ""
     return bins + (f" up to a distance of {spaced_size(max_distance)}" if max_distance else "")
+
+
+def genome_name(genome: Genome) -> str:
+    return "a custom genome" if genome.name == "custom" else genome.name
 
 
 def spaced_size(size: int) -> str:

@@ -3,14 +3,17 @@
 import hashlib
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
-from hiczarr.reporting.content import Page, Picture, Table, Value
+from hiczarr.reporting.content import Block, Page, Picture, Plot, Table, Value
 from hiczarr.reporting.text import visible
+
+_WIDEST_HALF = 600
 
 
 def render(page: Page, pictures: Mapping[str, Picture]) -> str:
@@ -31,6 +34,7 @@ def render(page: Page, pictures: Mapping[str, Picture]) -> str:
         finalize=lambda value: value if isinstance(value, Markup) else visible(value),
     )
     environment.filters |= {"prose": _prose, "numeric_columns": _numeric_columns}
+    environment.filters["laid_out"] = partial(_laid_out, pictures=pictures)
     environment.tests["value"] = lambda entry: isinstance(entry, Value)
     return environment.from_string(_asset("page.html")).render(
         page=page,
@@ -40,6 +44,23 @@ def render(page: Page, pictures: Mapping[str, Picture]) -> str:
         style=Markup(style),
         script=Markup(script),
     )
+
+
+def _laid_out(
+    blocks: Iterable[Block], pictures: Mapping[str, Picture]
+) -> Iterator[tuple[Block, bool]]:
+    """Each block and whether it is wide. A wide one waits until the row before it is full."""
+    row: list[tuple[Block, bool]] = []
+    for block in blocks:
+        if isinstance(block, Plot):
+            wide = pictures[block.name].width > _WIDEST_HALF
+        else:
+            wide = not (isinstance(block, Table) and block.width == "half")
+        row.append((block, wide))
+        if sum(not wide for _, wide in row) != 1:
+            yield from sorted(row, key=lambda placed: placed[1])
+            row = []
+    yield from row
 
 
 def _asset(name: str) -> str:

@@ -171,6 +171,7 @@ class Explorer {
 
   showKey() {
     const key = this.part(".key"), { looks, range } = this.column;
+    key.classList.toggle("crowded", !range && this.entries().length > 22);
     if (range) return key.replaceChildren(svg("svg", { width: 200, height: 210 }, colourBar(this.column, 6, 8)));
     const buttons = this.entries().map((level) => {
       const { name, colour, shape, cells } = looks[level];

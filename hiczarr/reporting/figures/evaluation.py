@@ -38,7 +38,7 @@ def confusion(
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     bar = figure.colorbar(image, label="share of the row", shrink=min(1, 12 / len(rows)), aspect=25)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.ax.spines[:].set_visible(False)
     share_ticks(bar.ax.yaxis)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
@@ -48,8 +48,9 @@ def confusion(
     size = 9 if len(columns) <= 8 else 7
     names = [literal(name, 20) for name in columns]
     crowded = max(map(len, names)) * len(names) > 8 * width
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(len(columns)), names, size=size, **slant)
+    axes.set_xticks(range(len(columns)), names, size=size)
+    for name in axes.get_xticklabels() if crowded else ():
+        name.set(rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(rows)), [literal(name, 20) for name in rows], size=size)
     # In a large matrix, single strays would bury the confusions that matter.
     for row, column in np.argwhere(shares > (0 if counts.size <= 400 else 0.02)):
@@ -69,11 +70,12 @@ def roc(names: Sequence[str], curves: Sequence[Roc], codes: Sequence[int]) -> Ch
     axes.plot([0, 1], [0, 1], color=FAINT, lw=1, ls="--")
     hardest = sorted(range(len(curves)), key=lambda index: curves[index].auc)
     named = hardest if len(curves) <= MOST_CURVES else hardest[:6]
-    labels, lines = [], []
+    labels: list[str] = []
+    lines = []
     for index, curve in enumerate(curves):
         rates = curve.false_positive_rate, curve.true_positive_rate
         if index in named:
-            dots = marker(Look.of(codes[index]), 5) | {"markevery": (0.03 * len(lines), 0.25)}
+            dots = marker(Look.of(codes[index]), 5, markevery=(0.03 * len(labels), 0.25))
             lines += axes.plot(*rates, zorder=3, **dots)
             labels.append(f"{names[index]} ({curve.auc:.3f})")
         else:

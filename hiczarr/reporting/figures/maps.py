@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap, LogNorm, Normalize
+from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, LogNorm, Normalize
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
@@ -66,7 +66,7 @@ def differences(ratios: Mapping[str, np.ndarray], chromosome: str, span: float) 
 
 def _grid(
     maps: Mapping[str, np.ndarray],
-    colours: LinearSegmentedColormap | str,
+    colours: Colormap | str,
     scale: Normalize,
     unit: str,
     chromosome: str,
@@ -101,16 +101,16 @@ def _panel(figure: Chart, left: float, top: float, wide: float, tall: float) -> 
 
 
 def _log_scale(maps: np.ndarray) -> LogNorm:
-    """From the 2nd percentile of what is not zero, to where the diagonal would take over."""
+    """From below the faintest values, so that they show, to where the diagonal would take over."""
     values = maps[maps > 0]
     low, high = np.percentile(values, [2, 99]) if len(values) else (0.1, 1)
-    return LogNorm(max(min(low, high / 10), high / 1e4), high)
+    return LogNorm(max(min(low / 2, high / 10), high / 1e4), high)
 
 
 def _colour_bar(image: AxesImage, axes: Axes, unit: str) -> None:
     lying = axes.bbox.width > axes.bbox.height
     orientation = "horizontal" if lying else "vertical"
     bar = axes.figure.colorbar(image, axes, orientation=orientation, label=unit)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.ax.spines[:].set_visible(False)
     if isinstance(image.norm, LogNorm):
-        log_ticks(axes.xaxis if lying else axes.yaxis)
+        log_ticks(axes.xaxis if lying else axes.yaxis, few=True)

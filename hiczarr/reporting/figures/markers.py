@@ -28,12 +28,12 @@ def marker_track(
     axes.vlines(edges, *extent[2:], color=FAINT, lw=0.5)
     axes.hlines(np.arange(len(groups) + 1) - 0.5, *extent[:2], color=FAINT, lw=0.5)
     named = np.flatnonzero(np.diff(edges) > edges[-1] / 70)
-    names = [literal(chromosomes[index].removeprefix("chr"), 8) for index in named]
+    names = [literal(chromosomes[index].removeprefix("chr"), 8) for index in named.tolist()]
     axes.set_xticks((edges[named] + edges[named + 1]) / 2, names, size=8)
     axes.set_yticks(range(len(groups)), [literal(name, 22) for name in groups])
     axes.set(xlim=extent[:2], ylim=extent[2:])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     bar = figure.colorbar(image, label=unit, pad=0.015, shrink=min(1, 8 / len(groups)))
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.ax.spines[:].set_visible(False)
     return figure

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from hiczarr.reporting.chart import (
-    HEIGHT,
     Chart,
     chart,
     legend,
     literal,
     log_ticks,
     marker,
+    rows_chart,
     share_ticks,
     styled,
 )
@@ -45,18 +45,19 @@ def depth(contacts: np.ndarray, passed: np.ndarray, threshold: int | None = None
 def depth_by_group(contacts: np.ndarray, groups: Groups) -> Chart:
     """Each group's median, quartiles, and 5th and 95th percentiles."""
     members = groups.members()
-    figure = chart(height=max(HEIGHT, 0.7 + 0.17 * len(members)))
-    axes = figure.add_subplot(xscale="log", xlabel="contacts in a cell")
+    names = [*map(groups.name, members)]
+    figure, panels = rows_chart(names, xscale="log", xlabel="contacts in a cell")
     shown = np.maximum(contacts, 1)
     spans = np.array([np.percentile(shown[r], [5, 25, 50, 75, 95]) for r in members.values()])
-    places, colours = np.arange(len(members)), [Look.of(code).colour for code in members]
-    axes.hlines(places, spans[:, 0], spans[:, 4], colors=colours, lw=1.3)
-    axes.hlines(places, spans[:, 1], spans[:, 3], colors=colours, lw=min(16, 7 + 40 / len(places)))
-    axes.plot(spans[:, 2], places, "o", ms=5, mfc="white", mec=MUTED, mew=0.8)
-    axes.set_yticks(places, [literal(groups.name(code), 22) for code in members])
-    axes.set(ylim=(len(places) - 0.4, -0.6), xlim=(spans.min() / 1.2, spans.max() * 1.2))
-    axes.grid(axis="x")
-    log_ticks(axes.xaxis)
+    colours = [Look.of(code).colour for code in members]
+    for axes, part in panels:
+        places, (least, low, median, high, most) = range(len(names))[part], spans[part].T
+        axes.hlines(places, least, most, colors=colours[part], lw=1.3)
+        axes.hlines(places, low, high, colors=colours[part], lw=min(16, 7 + 40 / len(names)))
+        axes.plot(median, places, "o", ms=5, mfc="white", mec=MUTED, mew=0.8)
+        axes.set_xlim(spans.min() / 1.2, spans.max() * 1.2)
+        axes.grid(axis="x")
+        log_ticks(axes.xaxis, few=len(panels) > 1)
     return figure
 
 
@@ -86,15 +87,15 @@ def barcode_ranks(libraries: Sequence[tuple[Sequence[int], Sequence[int], int]])
 def distance_decay(
     distances: np.ndarray, curves: Mapping[int, np.ndarray], groups: Groups
 ) -> Chart:
-    """`curves` has, by the code of a group, its share of cis contacts per megabase of distance."""
+    """`curves` has, by the code of a group, its share of cis contacts at each distance."""
     figure = chart()
     axes = figure.add_subplot(xscale="log", yscale="log")
-    axes.set(xlabel="genomic distance (bp)", ylabel="share of cis contacts per Mb")
+    axes.set(xlabel="genomic distance (Mb)", ylabel="share of cis contacts")
     lines = []
     for code, curve in curves.items():
         shown = np.where(curve > 0, curve, np.nan)
-        dots = marker(Look.of(code), 3.5) | {"markevery": (code % 3, 3)}
-        lines += axes.plot(distances, shown, lw=1.4 if len(curves) < 9 else 0.8, **dots)
+        dots = marker(Look.of(code), 3.5, markevery=(code % 3, 3))
+        lines += axes.plot(distances / 1e6, shown, lw=1.4 if len(curves) < 9 else 0.8, **dots)
     log_ticks(axes.xaxis)
     log_ticks(axes.yaxis, lambda share: f"{100 * share:.7f}".rstrip("0").rstrip(".") + "%")
     legend(figure, [groups.name(code) for code in curves], lines)

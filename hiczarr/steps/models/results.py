@@ -15,7 +15,13 @@ from hiczarr.classifiers.answers import Answers, Reason
 from hiczarr.classifiers.confounding import confounded_classes
 from hiczarr.errors import InputError
 from hiczarr.formats.tsv import write_tsv
-from hiczarr.schema.classify import UNKNOWN, ClassifyParameters, ModelCard, Reference
+from hiczarr.schema.classify import (
+    UNKNOWN,
+    ClassifyParameters,
+    ModelCard,
+    PredictParameters,
+    Reference,
+)
 from hiczarr.schema.evaluation import Evaluation, Tally
 from hiczarr.schema.store import Run
 from hiczarr.steps.cells import Cells
@@ -47,6 +53,11 @@ class Labelling(ABC):
     @abstractmethod
     def card(self) -> ModelCard:
         """The model's classes, genome, resolution and calibration."""
+
+    @property
+    @abstractmethod
+    def min_probability(self) -> float:
+        """A cell whose best type is less likely is `unknown`."""
 
     @cached_property
     def answers(self) -> Answers:
@@ -105,6 +116,10 @@ class Classification(Labelling):
     def card(self) -> ModelCard:
         return self.store.read(self.run).document(ModelCard)
 
+    @property
+    def min_probability(self) -> float:
+        return self.parameters.min_probability
+
     @cached_property
     def evaluation(self) -> Evaluation:
         return self.store.read(self.run).document(Evaluation)
@@ -161,6 +176,10 @@ class Prediction(Labelling):
     @property
     def card(self) -> ModelCard:
         return self.reference.card
+
+    @property
+    def min_probability(self) -> float:
+        return self.run.parameters(PredictParameters).min_probability
 
     @cached_property
     def tally(self) -> Tally:

@@ -44,8 +44,9 @@ def unlabelled(subject: Subject, model: Classification) -> Section:
     section, cells = Section("unlabelled", "Other cells"), subject.cells
     label, count = model.parameters.label, len(model.answers.reasons)
     # Once labels or rules have changed, nothing says which cells those were.
-    if label in cells.columns and not subject.section("", "", model.run).outdated:
-        scored = np.isin(np.array(cells.column(label), str), model.card.classes) & cells.passed
+    if label in cells.columns and not subject.changes.since(model.run):
+        classes = set(model.card.classes)
+        scored = cells.passed & [value in classes for value in cells.column(label)]
         if len(rows := np.flatnonzero(~scored[:count])):
             section.introduction = "The model's answers for cells with no label, or that failed."
             _fill(section, subject, model, rows, counted(len(rows), "unlabelled or failed cell"))
@@ -68,12 +69,13 @@ def _fill(
 ) -> Groups:
     answers, key = result.answers[rows], section.key
     tally, typed = answers.tally(result.card.classes), answers.reasons == Reason.NONE
-    section.headlines.append(Headline(f"{typed.sum():,}", f"of {len(rows):,} given a type"))
+    section.headlines.append(Headline(f"{typed.sum():,}", f"of {len(rows):,} cells given a type"))
     ranked = sorted(tally.types.items(), key=lambda item: -item[1])
-    types = listed(f"{name} {count:,}" for name, count in ranked if count)
+    types = listed(f"{name} ({count:,})" for name, count in ranked if count)
     section.find(f"Of {cells}, {typed.sum():,} got a type{f': {types}' if types else ''}.")
     if not typed.all():
-        share, commonest = np.mean(~typed), Reason(np.bincount(answers.reasons[~typed]).argmax())
+        share = np.mean(~typed)
+        commonest = Reason(int(np.bincount(answers.reasons[~typed]).argmax()))
         reasons = listed(f"{count:,} {reason}" for reason, count in tally.unknown.items())
         text = f"The answer is unknown for {percent(share)} of the {cells}: {reasons}."
         if share > _MANY_UNKNOWN:
@@ -82,7 +84,7 @@ def _fill(
             section.find(text)
 
     predicted = subject.predicted(result, subject.groups.names).take(rows)
-    least = result.run.recipe.parameters["min_probability"]
+    least = result.min_probability
     depths = subject.cells.cis[rows]
     section.blocks += [
         Plot(f"{key}-types", "Types given", "", partial(figures.composition, predicted)),

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from hiczarr.reporting.content import Page, Picture, Section
-from hiczarr.reporting.methods import spaced_size
+from hiczarr.reporting.methods import genome_name, spaced_size
 from hiczarr.reporting.text import counted, listed
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.job import Job
@@ -52,7 +52,7 @@ def assemble(subject: Subject, title: str | None, *, draw: bool) -> tuple[Page, 
     sections += [_stage(subject), provenance(subject, name, markers=marked)]
     facts = [
         counted(len(cells), "cell") if len(cells) else "no cells",
-        f"{store.genome.name} in {spaced_size(store.resolution)} bins",
+        f"{spaced_size(store.resolution)} bins of {genome_name(store.genome)}",
         *(f"as of {record.origin.time:%Y-%m-%d %H:%M %Z}" for record in store.records[-1:]),
     ]
     pictures = {name: picture for _, own in made for name, picture in own.items()}
@@ -116,9 +116,9 @@ def _stage(subject: Subject) -> Section:
         card = model.card
         section.find(
             "This store holds a model without its cells. `hiczarr predict` can use it to tell "
-            f"{listed(card.classes)} apart in {card.genome.name} cells that have at least "
-            f"{counted(card.calibration.min_depth, 'cis contact')}, in bins that add up to "
-            f"{spaced_size(card.resolution)}."
+            f"{listed(card.classes)} apart in cells with at least "
+            f"{counted(card.calibration.min_depth, 'cis contact')}, in bins of "
+            f"{genome_name(card.genome)} that add up to {spaced_size(card.resolution)}."
         )
     elif not len(subject.cells):
         section.warn("This store holds no cells. `hiczarr ingest` adds them.")

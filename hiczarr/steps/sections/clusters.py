@@ -15,10 +15,11 @@ from hiczarr.schema.store import Run
 from hiczarr.steps.cells import group_rows
 from hiczarr.steps.clustering.checks import cluster_columns
 from hiczarr.steps.clustering.results import Clustering
+from hiczarr.steps.qc import label_column
 from hiczarr.steps.sections.answers import crossed
 from hiczarr.steps.sections.subject import Subject
 
-_MOST_INFLUENCES = 6
+_MOST_LISTED = 6
 
 
 def clusters(subject: Subject, run: Run) -> Section:
@@ -32,12 +33,9 @@ def clusters(subject: Subject, run: Run) -> Section:
     for warning in result.warnings:
         section.warn(warning)
     sizes = listed(f"{size:,}" for size in found.sizes)
+    if len(found.sizes) > _MOST_LISTED:
+        sizes = f"{min(found.sizes):,} to {max(found.sizes):,}"
     text = f"The cells fall into {counted(len(found.sizes), 'cluster')}, of {sizes} cells."
-    if len(found.sizes) > 6:
-        text = (
-            f"The cells fall into {len(found.sizes):,} clusters, of {min(found.sizes):,} to "
-            f"{max(found.sizes):,} cells."
-        )
     if found.metrics:
         text += (
             f" Matched one to one with {given.label!r}, they agree for "
@@ -54,8 +52,9 @@ def clusters(subject: Subject, run: Run) -> Section:
         draw = partial(confusion, *crossed(labels, groups), (labels.title, groups.title))
         section.blocks.append(Plot("cluster-agreement", f"Clusters by {labels.title}", "", draw))
     depth, *columns = result.influences
-    columns.sort(key=lambda column: -column.overall)
-    shares = {own.source: own.components for own in [depth, *columns][:_MOST_INFLUENCES]}
+    types = label_column(subject.cells)
+    columns = sorted((own for own in columns if own.source != types), key=lambda own: -own.overall)
+    shares = {own.source: own.components for own in [depth, *columns][:_MOST_LISTED]}
     caption = "A component that follows depth or a batch closely may part cells by technique."
     section.blocks.append(
         Plot("influences", "Depth and batch", caption, partial(influences, shares))
@@ -70,7 +69,7 @@ def _choices(found: Clusters) -> Table:
         [
             choice.clusters,
             Value(f"{choice.overlap:.3f}"),
-            listed((f"{size:,}" for size in choice.sizes), 6),
+            listed((f"{size:,}" for size in choice.sizes), _MOST_LISTED),
             "taken" * (choice.clusters == len(found.sizes)),
         ]
         for choice in found.choices

@@ -35,7 +35,7 @@ def embedding(subject: Subject) -> Section:
         )
     else:
         rows, scores = _preview(subject)
-        which = "all the" if len(rows) == subject.usable.sum() else "a sample of"
+        which = "its" if len(rows) == subject.usable.sum() else "a sample of"
         section.introduction = (
             f"The store holds no embedding, so {which} {len(rows):,} usable cells were embedded "
             "for this report alone; `hiczarr embed` makes one of every cell and keeps it. "

@@ -13,7 +13,7 @@ from hiczarr.reporting.methods import spaced_size
 from hiczarr.reporting.text import counted
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.steps.imputation.counts import Counts
-from hiczarr.steps.sections.pooling import MAP_BINS, Pooled
+from hiczarr.steps.sections.pooling import MAP_BINS, Pooled, coarsening_for
 from hiczarr.steps.sections.subject import Subject
 
 _MOST_FEATURES = 8_000_000
@@ -27,19 +27,19 @@ def maps(subject: Subject, pooled: Pooled) -> Section:
     section.introduction = (
         f"Maps of {pooled.chromosome.name}. `--cell` and `--chromosome` choose others."
     )
-    section.blocks += [_one_cell(subject, pooled), *_means(subject, pooled)]
+    section.blocks += [_one_cell(subject), *_means(subject, pooled)]
     return section
 
 
-def _one_cell(subject: Subject, pooled: Pooled) -> Plot:
-    cells, chromosome = subject.cells, pooled.chromosome
+def _one_cell(subject: Subject) -> Plot:
+    cells, chromosome = subject.cells, subject.chromosome
     if subject.cell is None:
         rows = np.flatnonzero(subject.usable)
         row, which = rows[np.argsort(cells.cis[rows], kind="stable")[len(rows) // 2]], "median"
     else:
         row, which = subject.cell, "chosen"
-    parameters, stored = _imputation(subject, chromosome, pooled.resolution)
-    size = parameters.resolution or pooled.resolution
+    parameters, stored = _imputation(subject, chromosome)
+    size = parameters.resolution or subject.store.resolution
     counts = Counts.of(subject.store, size).cis([row])[chromosome.name]
     # One cell costs less to impute again than to read, and a run may have kept only its bits.
     imputed = impute_counts(counts, parameters)
@@ -74,17 +74,16 @@ def _one_cell(subject: Subject, pooled: Pooled) -> Plot:
     return Plot("cell-maps", "One cell", caption, draw)
 
 
-def _imputation(
-    subject: Subject, chromosome: Chromosome, coarse: int
-) -> tuple[ImputeParameters, bool]:
+def _imputation(subject: Subject, chromosome: Chromosome) -> tuple[ImputeParameters, bool]:
     """The store's newest walk and True, or else the default one and False."""
     store = subject.store
     for run in reversed(store.runs("impute")):
         own = run.parameters(ImputeParameters).settled(store.resolution)
-        bins = chromosome.bins(own.resolution or coarse)
+        bins = chromosome.bins(own.resolution or store.resolution)
         if own.walks and not run.aside and band_of(bins, own).features <= _MOST_FEATURES:
             return own.model_copy(update={"bits_only": False}), True
-    return ImputeParameters.given(resolution=coarse), False
+    coarsening = coarsening_for(chromosome.bins(store.resolution), MAP_BINS)
+    return ImputeParameters.given(resolution=coarsening * store.resolution), False
 
 
 def _means(subject: Subject, pooled: Pooled) -> Iterator[Plot]:

@@ -60,11 +60,10 @@ def _judge(section: Section, found: Markers, column: str) -> None:
         section.find(f"No single contact or region sets one value of {column!r} apart.")
         return
     bare = listed(name for name in found.groups if name not in marked)
-    section.find(
-        f"{counted(len(found.contacts), 'marker contact')} and "
-        f"{counted(len(found.regions), 'marker region')} set the values of {column!r} apart"
-        + (f"; none marks {bare}." if bare else ".")
-    )
+    kinds = {"marker contact": len(found.contacts), "marker region": len(found.regions)}
+    how_many = listed(counted(number, kind) for kind, number in kinds.items() if number)
+    none = f"; none marks {bare}" if bare else ""
+    section.find(f"The values of {column!r} are set apart by {how_many}{none}.")
 
 
 def _tracks(found: Markers, genome: Genome) -> Iterator[Plot]:

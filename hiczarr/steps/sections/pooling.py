@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from hiczarr.steps.sections.subject import Subject
 
 MAP_BINS = 320
 """The most bins along a map's side. More would be smaller than the page's pixels."""
+_MAP_BINS_IN_ALL = 640
+"""The side of one map with as many pixels as all groups' maps may have together."""
 _BLOCK = 64
 
 
@@ -29,7 +32,9 @@ class Pooled:
 def pool(subject: Subject) -> Pooled:
     cells, counts = subject.cells, Counts.of(subject.store)
     chromosome = subject.chromosome
-    coarsening = -(-chromosome.bins(counts.resolution) // MAP_BINS)
+    # Many groups get small maps, which also bounds the size of the page.
+    side = min(MAP_BINS, _MAP_BINS_IN_ALL / max(len(subject.sample), 1) ** 0.5)
+    coarsening = coarsening_for(chromosome.bins(counts.resolution), side)
     weights = np.minimum(1, np.median(cells.cis[subject.usable]) / np.maximum(cells.cis, 1))
     blocks = [
         (code, rows[start : start + _BLOCK])
@@ -46,6 +51,12 @@ def pool(subject: Subject) -> Pooled:
         pooled.distances[code] = pooled.distances.get(code, 0) + distances
         pooled.maps[code] = pooled.maps.get(code, 0) + upper + np.triu(upper, 1).T
     return pooled
+
+
+def coarsening_for(bins: int, side: float) -> int:
+    """The least round factor that leaves at most `side` bins."""
+    factors = (digit * 10**power for power in count() for digit in (1, 2, 4, 5))
+    return next(factor for factor in factors if bins / factor <= side)
 
 
 def _pool_block(

@@ -9,7 +9,6 @@ from hiczarr.reporting.text import counted, listed
 from hiczarr.schema.export import MarkerParameters
 from hiczarr.schema.ingest import Sources
 from hiczarr.schema.store import SOURCE_STEPS, Citation, Record, Run, Tag
-from hiczarr.steps.info import Changes
 from hiczarr.steps.qc import describe_rules
 from hiczarr.steps.sections.subject import Subject
 
@@ -44,10 +43,9 @@ def _methods(subject: Subject, markers: bool) -> Iterator[str]:
     versions = sorted({r.origin.versions.get("hiczarr", "?") for r in records or store.records})
     yield f"Single-cell Hi-C data were analysed with hiczarr {listed(versions)}."
     if len(cells):
-        genome = "a custom genome" if store.genome.name == "custom" else store.genome.name
         yield (
             f"The contacts of {counted(len(cells), 'cell')} were counted in "
-            f"{methods.spaced_size(store.resolution)} bins of {genome}."
+            f"{methods.spaced_size(store.resolution)} bins of {methods.genome_name(store.genome)}."
         )
         failing = describe_rules(cells.rules).partition(" fails with ")[2]
         yield (
@@ -79,14 +77,14 @@ def _commands(subject: Subject, told: list[Record], name: str) -> Passage:
     tags = [r for r in subject.store.records if isinstance(r.entry, Tag) and r.entry.run in ids]
     lines = script(sorted([*told, *tags], key=lambda record: record.number), name)
     text = "\n".join(lines)
-    caption = "Run in this order on the same files, they make the same results in a new store."
+    caption = "Run in this order on the same files, they make these results again."
     if unknown := [word for word in PLACEHOLDERS if f" {word}" in text]:
         caption += f" The store does not record the paths of {listed(unknown)}."
     return Passage("Commands", text, caption, code=True)
 
 
 def _runs(subject: Subject, told: list[Record]) -> Table:
-    store, changes = subject.store, Changes(subject.cells)
+    store, changes = subject.store, subject.changes
     rows: list[list[Entry]] = []
     for record in told:
         if isinstance(entry := record.entry, Run | Citation):

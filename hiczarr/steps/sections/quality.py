@@ -9,6 +9,7 @@ import numpy as np
 
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
 from hiczarr.reporting.figures import quality as figures
+from hiczarr.reporting.methods import spaced_size
 from hiczarr.reporting.text import compact, counted, listed, percent, sentence
 from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
 from hiczarr.steps.qc import describe_rules
@@ -71,7 +72,7 @@ def _judge_cells(section: Section, subject: Subject) -> None:
     failed, median = int((~cells.passed).sum()), round(float(np.median(cells.contacts)))
     section.headlines += [
         Headline(f"{len(cells):,}", "cells" + f", {failed:,} failed" * bool(failed)),
-        Headline(compact(median), "median contacts"),
+        Headline(f"{median:,}" if median < 100_000 else compact(median), "median contacts"),
     ]
     text = f"The median cell has {counted(median, 'contact')}. "
     if not failed:
@@ -127,12 +128,12 @@ def _distance_decay(subject: Subject, pooled: Pooled) -> Iterator[Plot]:
     steps = np.arange(_BANDS_PER_DOUBLING * np.log2(farthest)) / _BANDS_PER_DOUBLING
     edges = np.unique(np.rint(2**steps)).astype(np.intp)
     curves = {
-        code: np.add.reduceat(own, edges)[:-1] / own.sum() / (np.diff(edges) * size / 1e6)
+        code: np.add.reduceat(own, edges)[:-1] / own.sum() / np.diff(edges)
         for code, own in pooled.distances.items()
     }
     if any(curve.any() for curve in curves.values()):
         distances = np.sqrt(edges[:-1] * (edges[1:] - 1.0)) * size
-        caption = f"How contacts thin out with distance, in {subject.sampled}."
+        caption = f"For each {spaced_size(size)} of distance, in {subject.sampled}."
         draw = partial(figures.distance_decay, distances, curves, subject.groups)
         yield Plot("distance-decay", "Distance decay", caption, draw)
 
@@ -150,7 +151,7 @@ def _by_group(subject: Subject, kept: int, dropped: Counter[str]) -> Table:
         [
             *(name, len(own), int(cells.passed[own].sum())),
             round(float(np.median(cells.contacts[own]))),
-            *(Value(percent(float(np.median(share[own])))) for share in shares),
+            *(Value(f"{np.median(share[own]):.1%}") for share in shares),
         ]
         for name, own in named
     ]

@@ -137,7 +137,7 @@ class Subject:
 
     def predicted(self, labelling: Labelling, like: tuple[str, ...] = ()) -> Groups:
         answers, classes = labelling.answers, labelling.card.classes
-        types = np.where(answers.reasons, None, np.array(classes, object)[answers.best])
+        types = np.array([*classes, None], object)[np.where(answers.reasons, -1, answers.best)]
         like = like if set(classes) <= set(like) else tuple(filter(None, group_rows(classes)))
         rest = UNKNOWN if len(types) == len(self.cells) else f"{UNKNOWN} or added since"
         return Groups.of(PREDICTED, group_rows(types), len(self.cells), like, rest)
@@ -163,9 +163,13 @@ class Subject:
             return f"{sum(sizes):,} cells"
         return f"{sum(sizes):,} cells, a random {max(sizes):,} of any group that has more"
 
+    @cached_property
+    def changes(self) -> Changes:
+        return Changes(self.cells)
+
     def section(self, key: str, title: str, run: Run | None) -> Section:
         """An empty section about a run, marked if the run is outdated."""
-        section = Section(key, title, outdated=Changes(self.cells).since(run) if run else ())
+        section = Section(key, title, outdated=self.changes.since(run) if run else ())
         if run and section.outdated:
             section.warn(
                 f"The result of {run.recipe.title} is outdated: {', and '.join(section.outdated)}. "
