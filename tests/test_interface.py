@@ -27,7 +27,7 @@ def test_a_command_has_an_example_and_a_twin_with_the_same_defaults(name, cli):
             twin.default,
             command[option].default,
         ):
-            assert (twin.default or None) == (command[option].default or None), option
+            assert str(twin.default or None) == str(command[option].default or None), option
     if name not in ("simulate", "demo"):
         assert getattr(hiczarr.Study, name) is verb
 

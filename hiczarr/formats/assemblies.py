@@ -101,7 +101,7 @@ def load_genome(genome: str | Path) -> Genome:
         )
     if path.stat().st_size > 50 * 2**20:
         raise InputError(f"{path} is too large for a file of chromosome sizes. Give its .fai.")
-    sizes = []
+    sizes: list[Chromosome] = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         heading = not sizes and re.search(r"(?i)\b(size|length|len|bp|V2)s?\b|_(size|len)", line)
         if match := _SIZE.fullmatch(line.strip()):

@@ -14,9 +14,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from hiczarr.numerics.jit import kernel
+from hiczarr.numerics.jit import intrinsic, kernel, pointer
 from hiczarr.numerics.lanes import (
     LANES,
     add_product,
@@ -122,16 +121,12 @@ def _popcount(_context: Any, _word: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    return context.make_array(kind)(context, builder, array).data
-
-
 @intrinsic
 def _put_word(_context: Any, array: Any, _start: Any, _word: Any) -> Any:
     """Write eight bytes anywhere in an array of bytes."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        place = builder.gep(_pointer(context, builder, array, arguments[0]), [arguments[1]])
+        place = builder.gep(pointer(context, builder, array, arguments[0]), [arguments[1]])
         builder.store(arguments[2], builder.bitcast(place, ir.IntType(64).as_pointer()), align=1)
         return context.get_dummy_value()
 
@@ -148,7 +143,7 @@ def _add_runs(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         places, table, rows = (
-            _pointer(context, builder, signature.args[i], arguments[i]) for i in (0, 3, 4)
+            pointer(context, builder, signature.args[i], arguments[i]) for i in (0, 3, 4)
         )
 
         def pieces(array: Any, row: Any, kind: Any) -> list[Any]:

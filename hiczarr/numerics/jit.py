@@ -4,8 +4,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numba.extending
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
+"""A kernel calls an intrinsic without its first argument, which type checkers cannot see."""
+
+
+def pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    """Within an intrinsic, the address of an array's first element."""
+    return context.make_array(kind)(context, builder, array).data
 
 
 @overload

@@ -8,14 +8,15 @@ width; with lanes, a kernel is both fast and rounded alike everywhere.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from hiczarr.numerics.jit import intrinsic, pointer
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -33,8 +34,6 @@ class _LanesModel(models.PrimitiveModel):
 
 
 _lanes = _Lanes()
-_operation: Callable[..., Any] = intrinsic
-"""A kernel calls an operation without its first argument, which type checkers cannot see."""
 
 
 def whole_lanes(count: int) -> int:
@@ -47,11 +46,11 @@ def _is_floats(array: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    data = pointer(context, builder, signature.args[0], arguments[0])
     return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
 
 
-@_operation
+@intrinsic
 def load(_context: Any, array: Any, _start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -59,7 +58,7 @@ def load(_context: Any, array: Any, _start: Any) -> Any:
     return (_lanes(array, types.intp), generate) if _is_floats(array) else None
 
 
-@_operation
+@intrinsic
 def store(_context: Any, array: Any, _start: Any, _value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
@@ -68,7 +67,7 @@ def store(_context: Any, array: Any, _start: Any, _value: Any) -> Any:
     return (types.none(array, types.intp, _lanes), generate) if _is_floats(array) else None
 
 
-@_operation
+@intrinsic
 def spread(_context: Any, _number: Any) -> Any:
     """One number in every lane."""
 
@@ -79,7 +78,7 @@ def spread(_context: Any, _number: Any) -> Any:
     return _lanes(types.float32), generate
 
 
-@_operation
+@intrinsic
 def plus(_context: Any, _left: Any, _right: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.fadd(*arguments)
@@ -87,7 +86,7 @@ def plus(_context: Any, _left: Any, _right: Any) -> Any:
     return _lanes(_lanes, _lanes), generate
 
 
-@_operation
+@intrinsic
 def times(_context: Any, _left: Any, _right: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.fmul(*arguments)
@@ -95,7 +94,7 @@ def times(_context: Any, _left: Any, _right: Any) -> Any:
     return _lanes(_lanes, _lanes), generate
 
 
-@_operation
+@intrinsic
 def add_product(_context: Any, _total: Any, _left: Any, _right: Any) -> Any:
     """`total + left * right`, in one instruction."""
 
@@ -108,7 +107,7 @@ def add_product(_context: Any, _total: Any, _left: Any, _right: Any) -> Any:
     return _lanes(_lanes, _lanes, _lanes), generate
 
 
-@_operation
+@intrinsic
 def lane_sum(_context: Any, _value: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         value, half = arguments[0], LANES // 2

@@ -23,9 +23,9 @@ def eigh32(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     work, integers = np.empty(1 + 70 * n + 2 * n * n, np.float32), np.empty(3 + 5 * n, np.intc)
     order, room, integer_room, status = np.array([[n], [work.size], [integers.size], [0]], np.intc)
     with_vectors, triangle = np.frombuffer(b"VU", "S1").reshape(2, 1)  # Fortran sees the transpose.
-    arguments = (with_vectors, triangle, order, vectors, order, values)
-    arguments += (work, room, integers, integer_room, status)
-    _ssyevd(*(argument.ctypes.data for argument in arguments))
+    problem = (with_vectors, triangle, order, vectors, order, values)
+    workspace = (work, room, integers, integer_room)
+    _ssyevd(*(argument.ctypes.data for argument in (*problem, *workspace, status)))
     if status[0]:
         raise np.linalg.LinAlgError(f"ssyevd gave up, with status {status[0]}")
     return values, vectors.T

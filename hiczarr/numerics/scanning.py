@@ -3,10 +3,11 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
+
+from hiczarr.numerics.jit import intrinsic, pointer
 
 SPAN = 64
-intrinsic: Any = extending.intrinsic  # Its own type is that of the typing function.
 
 
 @intrinsic
@@ -14,7 +15,7 @@ def equal_bytes(_typing: Any, text: Any, at: Any, byte: Any) -> Any:
     """A word whose bit `i` says whether `text[at + i] == byte`, for `SPAN` bytes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        data = pointer(context, builder, signature.args[0], arguments[0])
         vector = ir.VectorType(ir.IntType(8), SPAN)
         address = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
         wanted = builder.insert_element(vector(None), arguments[2], ir.IntType(32)(0))

@@ -41,6 +41,13 @@ class SparseRows:
         matrix = self.matrix
         return type(self)(csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape))
 
+    def scaled(self, factors: np.ndarray) -> Self:
+        """Each feature times its factor. Values that become zero cost no more work."""
+        matrix = self.matrix.copy()
+        matrix.data *= factors.take(matrix.indices)
+        matrix.eliminate_zeros()
+        return type(self)(matrix)
+
     def norms(self) -> np.ndarray:
         squares = self.with_values(np.square(self.matrix.data, dtype=np.float64))
         return squares.matrix.sum(axis=1)

@@ -32,7 +32,7 @@ def tag(
 
     wanted = run.id if isinstance(run, Run) else run
     target = None if delete else (opened.resolve(wanted) if wanted else _newest_result(opened))
-    run_id, before = target and target.id, opened.tags.get(name)
+    run_id, before = target.id if target else None, opened.tags.get(name)
 
     def decide() -> Tag | None:
         if run_id:

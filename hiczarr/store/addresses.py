@@ -23,8 +23,8 @@ def locate(address: str | os.PathLike[str]) -> Location:
     from hiczarr.store.remote import Bucket, Website
 
     url = urlsplit(text)
-    kind = {"s3": Bucket, "http": Website, "https": Website}.get(url.scheme)
-    if kind is None:
+    kind = Bucket if url.scheme == "s3" else Website
+    if url.scheme not in ("s3", "http", "https"):
         raise InputError(f"{redact(text)}: a store is a folder, a .zip, s3:// or http(s)://.")
     folder, _, name = url.path.rpartition("/")
     if name.lower().endswith(".zip"):

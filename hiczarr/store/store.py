@@ -147,8 +147,7 @@ class Store:
 
     def latest(self, step: str) -> Run | None:
         """The result to take when none is named: the newest, preferring one made for itself."""
-        runs = self.runs(step)
-        return ([run for run in runs if not run.aside] or runs or [None])[-1]
+        return max(reversed(self.runs(step)), key=lambda run: not run.aside, default=None)
 
     def find(self, run_id: str) -> Run | None:
         return self._runs.get(run_id)

@@ -1,7 +1,7 @@
 """Scoring one pipeline on a comparison's cells and folds, without storing a model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -37,7 +37,7 @@ class ThinnedSource(ContactSource):
 
     @classmethod
     def around(cls, source: ContactSource, shares: np.ndarray, seed: int) -> Self:
-        return cls(*(getattr(source, field.name) for field in fields(source)), shares, seed)
+        return cls(**vars(source), shares=shares, seed=seed)
 
     def read(self, rows: np.ndarray) -> Contacts:
         whole = super().read(rows)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hiczarr.numerics.sparse_rows import SparseRows
 
 Block = Any
-"""One chromosome of some cells: `Bits` or `SparseRows`, which have the same methods."""
+"""One chromosome of some cells: `Bits` or `SparseRows`, which have the same products."""
 
 _GROUPS = 8
 _BLOCK_BYTES = 2**27
@@ -91,7 +91,8 @@ class Features:
 
     def read_bytes(self, cells: int) -> int:
         """The peak of reading any one chromosome of this many cells."""
-        return cells * self.cell_bytes(self.largest) * (2 if self.binary else 5)
+        own = cells * self.cell_bytes(self.largest)
+        return 3 * own if self.binary else 5 * own + 8 * self.bands[self.largest].features
 
     @property
     def groups(self) -> list[list[str]]:
@@ -121,10 +122,10 @@ class Features:
         return scale
 
     def read(self, chromosome: str, rows: np.ndarray) -> Block:
-        """These cells, not yet scaled."""
+        """These cells, not yet scaled. The rows ascend."""
         band, own = self.bands[chromosome], self.names.get(chromosome)
         if self.binary:
-            bits = self.imputation.bits(own, rows) if own else self._no_contacts(band, len(rows))
+            bits = self._bits(own, rows) if own else self._no_contacts(band, len(rows))
             return Bits(np.ascontiguousarray(bits), band.features)
 
         from scipy.sparse import csr_array
@@ -139,8 +140,8 @@ class Features:
     def scaled(self, chromosome: str, block: Block, scale: np.ndarray | None) -> Block:
         if scale is None:
             return block
-        row, column = self.bands[chromosome].feature_bins()
-        return block.with_values(block.matrix.data * scale[column - row][block.matrix.indices])
+        bins = self.bands[chromosome].bins  # Each row of the matrix starts on the diagonal.
+        return block.scaled(np.concatenate([scale[: bins - row] for row in range(bins)]))
 
     def restore(self, chromosome: str, arrays: Mapping[str, np.ndarray]) -> Bits | SparseRows:
         """The block whose `arrays` these are."""
@@ -150,6 +151,12 @@ class Features:
         from hiczarr.numerics.sparse_rows import SparseRows
 
         return SparseRows.of_arrays(arrays, self.bands[chromosome].features)
+
+    def _bits(self, chromosome: str, rows: np.ndarray) -> np.ndarray:
+        span = rows[-1] + 1 - rows[0]
+        if len(rows) < span < 2 * len(rows):  # Reading across small gaps is faster.
+            return self.imputation.bits(chromosome, slice(rows[0], rows[-1] + 1))[rows - rows[0]]
+        return self.imputation.bits(chromosome, rows)
 
     def _no_contacts(self, band: Band, cells: int) -> np.ndarray:
         nothing = np.empty(0, np.int32)

@@ -23,7 +23,7 @@ def fit(job: Job, problem: Problem, training: np.ndarray, draft: Draft) -> Fit:
     basis = _basis(problem, features, training)
     form: Literal["weights", "cells", "kernel"]
     if parameters.staged:
-        solution = staged.solve(job, parameters, basis, training)
+        solution = staged.solve(job, parameters, basis, training, staged.STORED)
         form = "weights" if linear.has_weights(basis, len(solution.offset)) else "cells"
         linear.write_terms(job, draft, basis, solution.coefficients)
     else:
@@ -45,10 +45,8 @@ def refit(
 ) -> list[np.ndarray]:
     parameters, features = problem.parameters, Features.of(problem)
     if parameters.staged:
-        return [
-            staged.solve(job, parameters, _basis(problem, features, rows), rows).corrected
-            for rows in trainings
-        ]
+        bases = ((_basis(problem, features, rows), rows) for rows in trainings)
+        return [staged.solve(job, parameters, *own, staged.FOLD).corrected for own in bases]
     basis = Basis.stored(features, stored)
     if not features.fitted:
         return kernels.solve_again(job, parameters, basis, Known.of(stored), trainings)

@@ -20,18 +20,20 @@ from hiczarr.steps.embeddings.linear import place_fitted
 from hiczarr.steps.embeddings.solution import Solution, width
 from hiczarr.steps.job import Job
 
-_TRUNCATED = 0.003
-"""The truncated solver's tolerance for the largest chromosome."""
+STORED, FOLD = 0.003, 0.05
+"""The truncated solver's tolerance for the largest chromosome. A fold only feeds a classifier."""
 
 
-def solve(job: Job, parameters: EmbedParameters, basis: Basis, training: np.ndarray) -> Solution:
+def solve(
+    job: Job, parameters: EmbedParameters, basis: Basis, training: np.ndarray, tolerance: float
+) -> Solution:
     features, square = basis.features, 4 * len(basis) ** 2
     assert parameters.share
     job.require(
         memory=int(square * (12 + parameters.share * len(features.bands))),
         remedy="Raise --memory, or fit fewer cells at once with --solver landmark and --landmarks.",
     )
-    task = partial(_reduce, parameters, job.device, basis)
+    task = partial(_reduce, parameters, tolerance, job.device, basis)
     memory = features.read_bytes(len(basis)) + 7 * square
     stages: dict[str, FirstStage] = {}
     joined = None
@@ -52,7 +54,7 @@ def solve(job: Job, parameters: EmbedParameters, basis: Basis, training: np.ndar
 
 
 def _reduce(
-    parameters: EmbedParameters, device: str, basis: Basis, names: Sequence[str]
+    parameters: EmbedParameters, tolerance: float, device: str, basis: Basis, names: Sequence[str]
 ) -> tuple[dict[str, FirstStage], np.ndarray]:
     features, stages = basis.features, {}
     gram = np.empty((len(basis), len(basis)), np.float32)
@@ -62,7 +64,7 @@ def _reduce(
         block.add_gram(block, gram)
         # What a cut leaves behind follows a chromosome's size, so a small one's may be rough.
         ratio = features.count(features.largest) / max(features.count(name), 1)
-        tolerance = 100 * EXACT if parameters.solver == "exact" else _TRUNCATED * ratio**2
+        own = 100 * EXACT if parameters.solver == "exact" else tolerance * ratio**2
         count = kept_components(len(basis), features.count(name), parameters.share or 1)
-        stages[name] = first_stage(mirror(gram), count, tolerance, device)
+        stages[name] = first_stage(mirror(gram), count, own, device)
     return stages, joined_gram(list(stages.values()), device)
