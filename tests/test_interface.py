@@ -10,7 +10,7 @@ import pytest
 
 import hiczarr
 from hiczarr.cli.main import COMMANDS
-from hiczarr.cli.output import plain
+from hiczarr.text import visible
 
 PROJECT = Path(__file__).parents[1]
 HEAVY = {"numba", "zarr", "dask", "scipy", "sklearn", "pandas", "h5py", "keras", "matplotlib"}
@@ -79,7 +79,7 @@ def test_a_study_shows_itself_and_users_text_stays_text(study, cli):
     assert "60 cells" in opened._repr_html_()
     assert "&lt;b&gt;[red]x" in opened._repr_html_()
     assert "<b>[red]x" in cli("info", study).out
-    assert plain("\x1b[31m\u202e") == r"\x1b[31m\u202e"
+    assert visible("\x1b[31m\u202e") == r"\x1b[31m\u202e"
 
 
 def test_nouns_read_what_verbs_made(study, caplog, tmp_path):

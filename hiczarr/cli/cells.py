@@ -89,12 +89,12 @@ def _say_all(frame: "DataFrame") -> None:
     import io
     import sys
 
-    from hiczarr.cli.output import plain
     from hiczarr.formats.tsv import write_rows
+    from hiczarr.text import visible
 
     text = io.StringIO()
     write_rows(text, frame)
-    sys.stdout.write("\t".join(map(plain, text.getvalue().split("\t"))))
+    sys.stdout.write("\t".join(map(visible, text.getvalue().split("\t"))))
 
 
 def _say_first(frame: "DataFrame") -> None:

@@ -9,24 +9,20 @@ from contextlib import contextmanager
 from typing import Any
 
 from hiczarr.execution.progress import Advance
+from hiczarr.text import UNSHOWABLE, visible
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMERIC = re.compile(r"[-+]?[\d,.]+ ?(%|[kMGT]?B|s)?|-?")
 _QUIET_SECONDS = 30
 
 
-def plain(text: object) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
-
-
 def say(text: str = "") -> None:
     """A line of the result."""
-    sys.stdout.write(f"{plain(text)}\n")
+    sys.stdout.write(_lines(text))
 
 
 def note(text: str) -> None:
     """A line about the work."""
-    sys.stderr.write(f"{plain(text)}\n")
+    sys.stderr.write(_lines(text))
 
 
 def say_json(value: Any) -> None:
@@ -34,7 +30,8 @@ def say_json(value: Any) -> None:
     from pydantic_core import to_json
 
     text = to_json(value, indent=2, inf_nan_mode="null", fallback=_as_plain_data).decode()
-    sys.stdout.write(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
+    for line in text.split("\n"):
+        sys.stdout.write(UNSHOWABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n")
 
 
 def say_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
@@ -89,7 +86,7 @@ def show_progress(label: str, total: int) -> Iterator[Advance]:
 
     console = Console(stderr=True, markup=False, highlight=False)
     with Progress(console=console, transient=True, refresh_per_second=4) as progress:
-        bar = progress.add_task(escape(plain(label)), total=total)
+        bar = progress.add_task(escape(visible(label)), total=total)
         yield lambda steps: progress.advance(bar, steps)
 
 
@@ -100,7 +97,11 @@ def _cell(value: object) -> str:
         return f"{value:.3f}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return plain(value).replace("\n", "\\n")
+    return visible(value)
+
+
+def _lines(text: str) -> str:
+    return "".join(f"{visible(line)}\n" for line in text.split("\n"))
 
 
 def _as_plain_data(value: Any) -> Any:

@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from hiczarr.reporting.palette import FAINT, INK, MUTED, Look
-from hiczarr.reporting.text import compact, shorten, visible
+from hiczarr.text import compact, shorten, visible
 
 P = ParamSpec("P")
 

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hiczarr.reporting.text import visible
 from hiczarr.schema.classify import ClassifyParameters
 from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.compare import CompareParameters
 from hiczarr.schema.embed import IMPORTED, EmbedParameters
 from hiczarr.schema.ingest import IngestParameters
 from hiczarr.schema.store import Citation, Recipe, Record, Run, Tag
+from hiczarr.text import visible
 
 PLACEHOLDERS = ("INPUT", "SIZES_FILE", "TABLE", "REFERENCE")
 """What stands for a path that a store does not record."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hiczarr.reporting.palette import Groups, Look
-from hiczarr.reporting.text import visible
+from hiczarr.text import visible
 
 MAX_COMPONENTS = 10
 _MOST_COORDINATES = 600_000

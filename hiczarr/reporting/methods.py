@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from hiczarr.genome import Genome, format_size
-from hiczarr.reporting.text import listed
 from hiczarr.schema.classify import ClassifyParameters, ScannSettings, StackSettings
 from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.embed import IMPORTED, EmbedParameters
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.store import Recipe
+from hiczarr.text import listed
 
 _SCHICLUSTER = "Zhou et al. 2019, PNAS 116:14011"
 _SCHICSTACKL = "Wu et al., doi:10.1093/bib/bbab396"

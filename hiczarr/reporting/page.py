@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
 from hiczarr.reporting.content import Block, Page, Picture, Plot, Table, Value
-from hiczarr.reporting.text import visible
+from hiczarr.text import visible
 
 _WIDEST_HALF = 600
 

@@ -14,9 +14,10 @@ from hiczarr.steps.cells import Cells
 from hiczarr.steps.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.steps.models.protocol import Upstream
 from hiczarr.steps.models.results import Classification
-from hiczarr.steps.models.splits import listed, plan_splits
+from hiczarr.steps.models.splits import plan_splits
 from hiczarr.steps.models.table import DEFAULT_MODEL, MODELS, method
 from hiczarr.store.draft import Draft
+from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
 

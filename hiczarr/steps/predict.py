@@ -15,10 +15,10 @@ from hiczarr.steps.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.steps.models.chromosomes import Presence
 from hiczarr.steps.models.protocol import Query, StoredModel
 from hiczarr.steps.models.results import Classification, Prediction, write_answers
-from hiczarr.steps.models.splits import listed
 from hiczarr.steps.models.table import method
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store
+from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
 

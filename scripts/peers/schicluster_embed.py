@@ -7,6 +7,7 @@ which `seconds` is the whole call and `kmeans_seconds` the part that hiczarr's `
 import argparse
 import contextlib
 import json
+import os
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ from typing import Any
 import pandas as pd
 from schicluster.schicluster import hicluster_cpu
 from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
 
 kmeans_seconds = []
 fit_kmeans = KMeans.fit
@@ -49,6 +51,8 @@ def main() -> None:
     sizes = pd.read_csv(args.data / "chrom.sizes", sep="\t", header=None, index_col=0)[1]
     sizes = sizes.drop(["chrY", "chrM"], errors="ignore")
     KMeans.fit = timed_fit
+    # Left alone, its workers' BLAS threads fight for the cores and it runs several times slower.
+    os.register_at_fork(after_in_child=lambda: threadpool_limits(1))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
         for name in (f"{cell}_{chromosome}.txt" for cell in cells for chromosome in sizes.index):
             stage(args.data / "contacts" / name, Path(folder, name))

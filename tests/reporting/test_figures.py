@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgb
 
 from hiczarr.reporting.figures import answers, embedding, evaluation, maps, markers, quality
 from hiczarr.reporting.palette import MAX_GROUPS, Groups, Look
-from hiczarr.reporting.text import compact, listed, percent, shorten
 from hiczarr.schema.evaluation import LearningCurves, Roc
+from hiczarr.text import compact, listed, percent, shorten
 
 AWKWARD = ["$\\frac{$", "a\\$b$", "_hidden", "<b>&amp;</b>", "细胞", "bell\x07"]
 

@@ -15,7 +15,7 @@ from hiczarr.reporting.chart import (
     styled,
 )
 from hiczarr.reporting.palette import BLUE, MUTED, ORANGE, Groups, Look
-from hiczarr.reporting.text import percent
+from hiczarr.text import percent
 
 
 @styled

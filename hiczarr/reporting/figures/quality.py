@@ -17,7 +17,7 @@ from hiczarr.reporting.chart import (
     styled,
 )
 from hiczarr.reporting.palette import BLUE, MUTED, ORANGE, Groups, Look
-from hiczarr.reporting.text import compact, percent
+from hiczarr.text import compact, percent
 
 
 @styled

@@ -8,8 +8,8 @@ from hiczarr.errors import InputError
 from hiczarr.schema.cells import TableParameters
 from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.steps.cells import COMPUTED, Cells
-from hiczarr.steps.models.splits import listed
 from hiczarr.store.store import Store
+from hiczarr.text import listed
 
 _LEAST_CELLS = 4
 _COLUMNS = ("cluster", "cluster_hiczarr")

@@ -15,7 +15,8 @@ from hiczarr.schema.evaluation import (
     LearningCurves,
     Metrics,
 )
-from hiczarr.steps.models.splits import Plan, listed
+from hiczarr.steps.models.splits import Plan
+from hiczarr.text import listed
 
 _DEPTH_ACCOUNTS_FOR = 0.5
 

@@ -26,9 +26,9 @@ from hiczarr.schema.evaluation import Evaluation, Tally
 from hiczarr.schema.store import Run
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.clustering.checks import cluster_columns
-from hiczarr.steps.models.splits import listed
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store
+from hiczarr.text import listed
 
 if TYPE_CHECKING:
     from pandas import DataFrame

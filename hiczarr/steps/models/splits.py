@@ -10,6 +10,7 @@ from hiczarr.errors import InputError
 from hiczarr.schema.classify import MAX_CLASSES, MAX_FOLDS, UNKNOWN, ClassifyParameters
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.models.protocol import Split
+from hiczarr.text import listed
 
 _LEAST_TRAINING_CELLS = 4
 
@@ -51,12 +52,6 @@ def plan_splits(cells: Cells, parameters: ClassifyParameters, missing: Sequence[
                 f"needs {_LEAST_TRAINING_CELLS}. Label more cells, or use smaller folds."
             )
     return Plan(classes, labels, folds, split(np.flatnonzero(labels < 0)), notes)
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    """A few names in a phrase, such as `a, b and 7 more`."""
-    shown = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else names
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def _labels(

@@ -9,9 +9,9 @@ from hiczarr.reporting.content import Headline, Plot, Section
 from hiczarr.reporting.figures import answers as figures
 from hiczarr.reporting.figures.evaluation import confusion
 from hiczarr.reporting.palette import Groups
-from hiczarr.reporting.text import counted, listed, percent
 from hiczarr.steps.models.results import Classification, Labelling, Prediction
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.text import counted, listed, percent
 
 _MANY_UNKNOWN = 0.2
 _ADVICE = {

@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 
 from hiczarr.reporting.content import Page, Picture, Section
 from hiczarr.reporting.methods import genome_name, spaced_size
-from hiczarr.reporting.text import counted, listed
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.job import Job
 from hiczarr.steps.sections.provenance import provenance
 from hiczarr.steps.sections.subject import Choices, Subject
 from hiczarr.store.location import Location
+from hiczarr.text import counted, listed
 
 _ORDER = (
     *("quality", "embedding", "classification", "unlabelled", "predictions", "clusters"),

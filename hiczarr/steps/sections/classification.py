@@ -6,10 +6,10 @@ import numpy as np
 
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
 from hiczarr.reporting.figures import evaluation as figures
-from hiczarr.reporting.text import counted, listed, percent
 from hiczarr.schema.evaluation import METRIC_TITLES, Estimate, Evaluation
 from hiczarr.steps.models.results import Classification
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.text import counted, listed, percent
 
 _POOR_RECALL = 0.7
 _POOR_CALIBRATION = 0.1

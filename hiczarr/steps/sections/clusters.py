@@ -9,7 +9,6 @@ from hiczarr.reporting.figures.answers import composition
 from hiczarr.reporting.figures.embedding import influences
 from hiczarr.reporting.figures.evaluation import confusion
 from hiczarr.reporting.palette import Groups
-from hiczarr.reporting.text import counted, listed, percent
 from hiczarr.schema.cluster import Clusters
 from hiczarr.schema.store import Run
 from hiczarr.steps.cells import group_rows
@@ -18,6 +17,7 @@ from hiczarr.steps.clustering.results import Clustering
 from hiczarr.steps.qc import label_column
 from hiczarr.steps.sections.answers import crossed
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.text import counted, listed, percent
 
 _MOST_LISTED = 6
 

@@ -4,13 +4,13 @@ from functools import partial
 
 from hiczarr.reporting.content import Entry, Plot, Section, Table, Value
 from hiczarr.reporting.figures.comparison import ranking, sweep
-from hiczarr.reporting.text import counted, listed, percent, sentence
 from hiczarr.schema.compare import Findings, Row
 from hiczarr.schema.evaluation import METRIC_TITLES
 from hiczarr.schema.store import Run
 from hiczarr.steps.comparison.results import Comparison
 from hiczarr.steps.sections.classification import estimated
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.text import counted, listed, percent, sentence
 
 
 def comparison(subject: Subject, run: Run) -> Section:

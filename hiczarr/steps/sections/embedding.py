@@ -12,10 +12,10 @@ from hiczarr.reporting.content import Plot, Section
 from hiczarr.reporting.explorer import MAX_COMPONENTS, Explorer, Measure
 from hiczarr.reporting.figures.embedding import scatter
 from hiczarr.reporting.palette import MAX_GROUPS, Groups
-from hiczarr.reporting.text import counted
 from hiczarr.steps.cells import group_rows
 from hiczarr.steps.embeddings.result import Embedding
 from hiczarr.steps.sections.subject import Subject, draw_rows
+from hiczarr.text import counted
 
 _PREVIEW_CELLS = 1000
 _LEAST_PREVIEWED = 4

@@ -10,11 +10,11 @@ from hiczarr.numerics.imputation import band_of, impute_counts
 from hiczarr.reporting.content import Plot, Section
 from hiczarr.reporting.figures import maps as figures
 from hiczarr.reporting.methods import spaced_size
-from hiczarr.reporting.text import counted
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.steps.imputation.counts import Counts
 from hiczarr.steps.sections.pooling import MAP_BINS, Pooled, coarsening_for
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.text import counted
 
 _MOST_FEATURES = 8_000_000
 """An imputation with more in one chromosome would take seconds and gigabytes for one picture."""

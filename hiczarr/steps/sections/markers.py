@@ -10,11 +10,11 @@ from hiczarr.genome import Genome
 from hiczarr.reporting.content import Entry, Plot, Section, Table, Value
 from hiczarr.reporting.figures.markers import marker_track
 from hiczarr.reporting.methods import spaced_size
-from hiczarr.reporting.text import counted, listed, percent
 from hiczarr.schema.export import MarkerParameters
 from hiczarr.steps.clustering.checks import cluster_columns
 from hiczarr.steps.markers import MIN_CELLS, Markers, find_markers
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.text import counted, listed, percent
 
 _WINDOWS = 500
 _LEAST_DRAWN = 10

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from hiczarr.reporting import methods
 from hiczarr.reporting.commands import PLACEHOLDERS, script
 from hiczarr.reporting.content import Entry, Passage, Section, Table
-from hiczarr.reporting.text import counted, listed
 from hiczarr.schema.export import MarkerParameters
 from hiczarr.schema.ingest import Sources
 from hiczarr.schema.store import SOURCE_STEPS, Citation, Record, Run, Tag
 from hiczarr.steps.qc import describe_rules
 from hiczarr.steps.sections.subject import Subject
+from hiczarr.text import counted, listed
 
 _MOST_FILES = 200
 

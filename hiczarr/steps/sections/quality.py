@@ -3,19 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
 from hiczarr.reporting.figures import quality as figures
 from hiczarr.reporting.methods import spaced_size
-from hiczarr.reporting.text import compact, counted, listed, percent, sentence
-from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
+from hiczarr.schema.ingest import Barcodes
+from hiczarr.steps.ingestion.results import dropped_rows
 from hiczarr.steps.qc import describe_rules
 from hiczarr.steps.sections.pooling import Pooled
 from hiczarr.steps.sections.subject import Subject
-from hiczarr.store.reader import RunData
+from hiczarr.text import compact, counted, listed, percent, sentence
 
 _MANY_FAILED = 0.2
 _MANY_DROPPED = 0.25
@@ -55,16 +54,6 @@ def quality(subject: Subject, pooled: Pooled | None) -> Section:
         section.blocks.append(Plot("dropped-rows", "Dropped rows", caption, draw))
     section.blocks.append(_by_group(subject, kept, dropped))
     return section
-
-
-def dropped_rows(data: RunData) -> Counter[str]:
-    """A library's own ledger covers its cells and its other barcodes."""
-    libraries = data.document(Barcodes).libraries if data.has(Barcodes.key) else []
-    barcoded = {library.file for library in libraries}
-    singles = [own[0] not in barcoded for own in data.document(Sources).of_cell]
-    by_cell = data.document(BatchCells).rows_dropped
-    dropped = Counter({why: sum(compress(rows, singles)) for why, rows in by_cell.items()})
-    return sum((Counter(library.rows_dropped) for library in libraries), +dropped)
 
 
 def _judge_cells(section: Section, subject: Subject) -> None:

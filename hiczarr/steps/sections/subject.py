@@ -10,7 +10,6 @@ from hiczarr.errors import InputError
 from hiczarr.genome import Chromosome
 from hiczarr.reporting.content import Section
 from hiczarr.reporting.palette import Groups
-from hiczarr.reporting.text import listed
 from hiczarr.schema.classify import UNKNOWN
 from hiczarr.schema.embed import METHODS
 from hiczarr.schema.store import Run
@@ -21,6 +20,7 @@ from hiczarr.steps.job import Job
 from hiczarr.steps.models.results import Classification, Labelling, Prediction
 from hiczarr.steps.qc import label_column
 from hiczarr.store.store import Store
+from hiczarr.text import listed
 
 PREDICTED = "predicted"
 _SAMPLE, _LEAST_OF_A_GROUP, _MOST_OF_A_GROUP = 2000, 40, 300

@@ -1,15 +1,15 @@
-"""Numbers as a report writes them, and users' text made safe to show."""
+"""Numbers and lists in words, and users' text made safe to show."""
 
 import re
 from collections.abc import Iterable
 
 # Controls, direction overrides, and what XML cannot hold.
-_UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def visible(text: object) -> str:
     """Text with each character that would act on its surroundings spelled out instead."""
-    return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    return UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def shorten(text: str, most: int) -> str:
