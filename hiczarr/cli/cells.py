@@ -87,6 +87,7 @@ def _renames(pairs: list[str]) -> dict[str, str]:
 
 def _say_all(frame: "DataFrame") -> None:
     import io
+    import re
     import sys
 
     from hiczarr.formats.tsv import write_rows
@@ -94,7 +95,7 @@ def _say_all(frame: "DataFrame") -> None:
 
     text = io.StringIO()
     write_rows(text, frame)
-    sys.stdout.write("\t".join(map(visible, text.getvalue().split("\t"))))
+    sys.stdout.write(re.sub(r"[^\t\n]+", lambda field: visible(field[0]), text.getvalue()))
 
 
 def _say_first(frame: "DataFrame") -> None:
