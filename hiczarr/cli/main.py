@@ -1,5 +1,6 @@
 """The `hiczarr` program: its list of commands, and how failures are shown."""
 
+import gc
 import inspect
 import logging
 import os
@@ -67,7 +68,12 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     os.environ.update(SINGLE_THREADED)
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects that live to the end. Searching them for cycles, as they
+    # are made and again at exit, would be a fifth of a short command's time.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def _show_version(asked: bool) -> None:

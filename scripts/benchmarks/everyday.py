@@ -61,6 +61,9 @@ def bucket(bench: Bench) -> Iterator[Row]:
             + hiczarr("classify", store, *LABELS, "--model", "stack")
         )
 
+    # A new server stalls for many seconds on its first request.
+    few = bench.inputs.exported("ramani2017", "binned", "--cells", "10")
+    bench.ingest(f"s3://tests/{uuid.uuid4().hex}", few)
     far, near = job(f"s3://tests/{uuid.uuid4().hex}"), job(bench.new("near.zarr"))
     work = "`ingest`, `impute` and `classify --model stack` on loopback S3"
     yield within(work, far, "a folder", near, "2")

@@ -1,8 +1,8 @@
 """The same read pairs in every text format."""
 
-import gzip
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from string import Formatter
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import igzip
 
 from benchmarks.bench import Bench, Row, within
 from benchmarks.measure import Cost, hiczarr
@@ -25,7 +26,7 @@ FORMATS = {
     "dip-c": "{c1},{q1},.|{c2},{q2},1",
     "sn-m3c": "1|{c1}|{p1}|0|0|{c2}|{p2}|1",
     "lee": "{i}|{c1}|{q1}|{c2}|{q2}",
-    "ramani": _RAMANI + "|ATCCGCGG|GTCATAGT|HIC_mouse_{c1}_{f1}|0|HIC_mouse_{c2}_{f2}|4",
+    "ramani": _RAMANI + "|{cell}|GTCATAGT|HIC_mouse_{c1}_{f1}|0|HIC_mouse_{c2}_{f2}|4",
     "sci-hic-matrix": "{g1}|{g2}|1|0.0813|mouse_{c1}|mouse_{c2}",
     "hic-pro": "SRR1658581.{i}|{c1}|{q1}|+|{c2}|{q2}|-|412|HIC_{c1}_{f1}|HIC_{c2}_{f2}|42|40",
     "juicer-short": _JUICER,
@@ -36,8 +37,8 @@ FORMATS = {
     "higashi": "{cell}|0|{c1}|{p1}|{c2}|{p2}|1",
     "bandnorm": "{c1}|{b1}000000|{c2}|{b2}000000|1",
     "bg2": "{c1}|{p1}|{q1}|{c2}|{p2}|{q2}|1",
-    "snapatac2": "AACCGGTTAACCGGTT|{c1}|{p1}|{c2}|{p2}|.",
-    "gage-seq": "mm10_{c1}|{p1}|mm10_{c2}|{p2}|A10,A11",
+    "snapatac2": "AACCGGTT{cell}|{c1}|{p1}|{c2}|{p2}|.",
+    "gage-seq": "mm9_{c1}|{p1}|mm9_{c2}|{p2}|A10,{cell}",
     "triples": "{b1}|{b2}|1",
     "table": "{c1}|{p1}|{c2}|{p2}",
 }
@@ -69,15 +70,26 @@ def _write(data: Path, name: str, folder: Path) -> None:
         fends.to_csv(folder / "GATC.fends", sep="\t", index=False)
     if name == "triples":
         rows = rows[rows.c1 == rows.c2]
+    (_write_libraries if "{cell}" in FORMATS[name] else _write_cells)(name, rows, folder)
+
+
+def _write_cells(name: str, rows: pd.DataFrame, folder: Path) -> None:
     for cell, own in rows.groupby("cell"):
-        files = own.groupby("c1") if name == "triples" else [("1000000", own)]
-        for ending, part in files:
+        for ending, part in own.groupby("c1") if name == "triples" else [(_MB, own)]:
+            text = _text(FORMATS[name], part)
             for copy in range(COPIES):
-                if copy == 0 or name == "higashi":
-                    text = _text(FORMATS[name], part.assign(cell=f"{cell}-{copy}"))
                 path = folder / f"{cell}-{copy}" / f"{cell}-{copy}_{ending}.txt.gz"
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(text)
+
+
+def _write_libraries(name: str, rows: pd.DataFrame, folder: Path) -> None:
+    """Two files, in which the cells are interleaved."""
+    rows, barcodes = rows.sort_values(["c1", "p1"]), map("".join, product("ACGT", repeat=8))
+    for copy in range(COPIES):
+        own = rows.cell.map(dict(zip(rows.cell.unique(), barcodes, strict=False)))
+        with (folder / f"library-{copy % 2}.txt.gz").open("ab") as file:
+            file.write(_text(FORMATS[name], rows.assign(cell=own)))
 
 
 def _ends(study: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -103,4 +115,4 @@ def _text(template: str, rows: pd.DataFrame) -> bytes:
     for literal, field, _, _ in Formatter().parse(template.replace("|", "\t") + "\n"):
         pieces += [literal, pa.array(rows[field]).cast(pa.string())] if field else [literal]
     lines = pc.binary_join_element_wise(*pieces, "")
-    return gzip.compress("".join(lines.to_pylist()).encode(), compresslevel=1)
+    return igzip.compress("".join(lines.to_pylist()).encode())

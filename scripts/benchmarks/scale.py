@@ -36,18 +36,21 @@ def atlas(bench: Bench) -> Iterator[Row]:
 
 
 def incremental(bench: Bench) -> Iterator[Row]:
-    def embed(store: Path) -> Cost:
-        imputed = hiczarr("impute", store, "--method", "schicstackl")
+    def embed(store: Path, *options: str) -> Cost:
+        imputed = hiczarr("impute", store, "--method", "schicstackl", *options)
         return imputed + hiczarr("embed", store, "--method", "kpca")
 
     files = sorted((bench.inputs.exported("ramani2017", "binned") / "contacts").iterdir())
-    store, added = bench.new("growing.zarr"), files[::11]
-    hiczarr("ingest", store, *sorted({*files} - {*added}), "--genome", "hg19", "--no-qc")
-    embed(store)
-    hiczarr("ingest", store, *added)
-    update, scratch = embed(store), embed(bench.ingested("ramani2017"))
-    work = "10% more cells, `impute` and `embed --method kpca`"
-    yield within(work, update, "from scratch", scratch, "0.25")
+    draws, _ = bench.inputs.draws(11)
+    for cells, inputs, options in (("2,611", files, []), ("28,721", draws, ["--bits-only"])):
+        store, added = bench.new("growing.zarr"), inputs[::11]
+        hiczarr("ingest", store, *sorted({*inputs} - {*added}), "--genome", "hg19", "--no-qc")
+        embed(store, *options)
+        hiczarr("ingest", store, *added)
+        update = embed(store, *options)
+        hiczarr("ingest", bench.new("growing.zarr"), *inputs, "--genome", "hg19", "--no-qc")
+        work = f"10% more cells, to {cells}: `{' '.join(['impute', *options])}` and `kpca`"
+        yield within(work, update, "from scratch", embed(store, *options), "0.25")
 
 
 def workers(bench: Bench) -> Iterator[Row]:
