@@ -8,6 +8,7 @@ import time
 import uuid
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +20,8 @@ class Site(SimpleHTTPRequestHandler):
         self.server.logins.add(self.headers.get("Authorization"))
         if status := self.server.trouble(self.path):
             return self.send_error(status)
+        if self.server.fallback and not Path(self.translate_path(self.path)).exists():
+            self.path = self.server.fallback
         return super().send_head()
 
     def list_directory(self, path):
@@ -30,10 +33,11 @@ class Site(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def website(tmp_path):
-    """Serves `tmp_path` at `.url`."""
+    """Serves `tmp_path` at `.url`, and the path `.fallback` in place of an absent file."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Site, directory=tmp_path))
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.trouble = lambda path: None
+    server.fallback = None
     server.logins = set()
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     yield server

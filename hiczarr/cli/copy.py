@@ -6,6 +6,7 @@ from typer import Argument
 
 from hiczarr.cli import options
 from hiczarr.cli.output import say, say_json
+from hiczarr.text import counted
 
 
 def copy(
@@ -34,5 +35,5 @@ def copy(
         say_json(done)
         return
     there = f"; {format_bytes(done.size - done.sent)} was there already" * (done.sent < done.size)
-    runs = f"{done.runs:,} run{'s' * (done.runs != 1)}"
+    runs = counted(done.runs, "run")
     say(f"{done.destination} holds {runs} in {format_bytes(done.size)}, verified{there}.")

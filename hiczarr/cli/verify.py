@@ -6,6 +6,7 @@ from typer import Exit, Option
 
 from hiczarr.cli import options
 from hiczarr.cli.output import say, say_json
+from hiczarr.text import counted
 
 _PROBLEMS_SHOWN = 50
 
@@ -51,7 +52,8 @@ def verify(
         say(problem.message)
     if found.ok:
         checked = "every byte" if deep or repair or restore_from else "sizes and metadata"
-        say(f"Whole. Checked {checked} of {found.files:,} files in {found.runs:,} runs.")
+        files, runs = counted(found.files, "file"), counted(found.runs, "run")
+        say(f"Whole. Checked {checked} of {files} in {runs}.")
         return
     more = " (--json lists all)" * (len(found.problems) > _PROBLEMS_SHOWN)
     say(f"Problems: {len(found.problems):,}{more}.")

@@ -8,6 +8,7 @@ from hiczarr.errors import InputError, ResourceError
 from hiczarr.execution.allowance import format_bytes
 from hiczarr.execution.progress import track
 from hiczarr.schema.store import Citation, Entry, Run, Tag
+from hiczarr.steps.info import warn_if_outdated
 from hiczarr.store.archive import Archive, pack
 from hiczarr.store.folder import Folder
 from hiczarr.store.location import Location
@@ -35,7 +36,8 @@ def copy(store: Where, destination: Where) -> Copy:
     `predict` needs and no contacts. That of any other result holds all that it was made from.
     """
     source, name = Store.open_reference(store)
-    contents = _one_result(source, name) if name else Contents(source.log.files, source.runs())
+    whole = Contents(source.log.files, source.runs(), source.retired)
+    contents = _one_result(source, name) if name else whole
     target = location_of(destination)
     if isinstance(target, Archive):
         return _copy_to_zip(source.location, target, contents)
@@ -69,6 +71,10 @@ def _copy_to_zip(source: Location, target: Archive, contents: Contents) -> Copy:
     # A zip file cannot be resumed, so the copy gathers in a folder that can.
     staging = path.with_name(f".{path.name}.partial")
     gathered, packed = Folder(staging / "store"), staging / "store.zip"
+    try:
+        check_destination(gathered, contents)
+    except InputError:  # Left by an interrupted copy of something else.
+        shutil.rmtree(staging)
     result = _copy(source, gathered, contents, str(target))
     pack(gathered, packed)
     written = Store.open(packed).location
@@ -82,6 +88,7 @@ def _copy_to_zip(source: Location, target: Archive, contents: Contents) -> Copy:
 def _one_result(store: Store, name: str) -> Contents:
     """A new log for one run. What it descends from but does not need is only cited."""
     run = store.resolve(name)
+    warn_if_outdated(store, run)
     lineage = store.lineage([run.id])
     if run.step == "classify":
         held = {run.id, *(needed.id for needed in store.inputs(run, "projection"))}

@@ -112,7 +112,8 @@ def _retire(
         store.record(decide)
     except ResourceError:
         # The disk has no room even for the record: make some, from what is going anyway.
-        files = [file for item in doomed for file in found[item.path, item.kind]]
+        kept = {run.path for run in store.runs() if run not in dropping}
+        files = [f for item in doomed if item.path not in kept for f in found[item.path, item.kind]]
         store.location.delete([f.key for f in sorted(files, key=lambda file: file.size)[-1:]])
         store.record(decide)
 

@@ -49,8 +49,12 @@ def log(store: Where, run: str | Run | None = None, other: str | Run | None = No
     """
     opened = Store.open(store)
     names = [name.id if isinstance(name, Run) else name for name in (run, other) if name]
-    ids = [opened.identify(name) for name in names]
     records = opened.records
+    # A tag that was deleted stands for the last run that it named.
+    tagged = {
+        r.entry.name: r.entry.run for r in records if isinstance(r.entry, Tag) and r.entry.run
+    }
+    ids = [opened.identify(tagged.get(name, name)) for name in names]
     if ids:
         taggings = [r for r in records if isinstance(r.entry, Tag) and r.entry.name in names]
         records = [*_ancestry(opened, ids), *taggings]

@@ -5,6 +5,7 @@ import re
 
 from hiczarr.errors import InputError
 from hiczarr.schema.store import SOURCE_STEPS, TAG_PATTERN, Run, Tag
+from hiczarr.steps.info import warn_if_outdated
 from hiczarr.store.store import Store, Where
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,11 @@ def tag(
             opened.resolve(run_id)  # It may have been dropped meanwhile.
         return None if opened.tags.get(name) == run_id else Tag(name=name, run=run_id)
 
+    if target:
+        warn_if_outdated(opened, target)
     opened.record(decide)
+    if target:
+        logger.info("%s names %s, run %s.", name, target.recipe.title, target.id)
     if before not in (None, run_id):
         logger.info("%s named run %s until now.", name, before)
     return opened.tags

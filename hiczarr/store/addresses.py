@@ -1,8 +1,9 @@
 """From what a user types to a location."""
 
 import os
+import re
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from hiczarr.errors import InputError
 from hiczarr.store.archive import Archive
@@ -22,13 +23,16 @@ def locate(address: str | os.PathLike[str]) -> Location:
 
     from hiczarr.store.remote import Bucket, Website
 
-    url = urlsplit(text)
-    kind = Bucket if url.scheme == "s3" else Website
-    if url.scheme not in ("s3", "http", "https"):
+    if not re.match(r"(s3|https?)://[^/]", text, re.IGNORECASE):
         raise InputError(f"{redact(text)}: a store is a folder, a .zip, s3:// or http(s)://.")
+    try:
+        url = urlsplit(text)
+    except ValueError:
+        raise InputError(f"{redact(text)} is no valid URL.") from None
+    kind = Bucket if url.scheme == "s3" else Website
     folder, _, name = url.path.rpartition("/")
     if name.lower().endswith(".zip"):
-        return Archive(redact(text), kind(url._replace(path=folder).geturl()), name)
+        return Archive(redact(text), kind(url._replace(path=folder).geturl()), unquote(name))
     return kind(text)
 
 
@@ -37,6 +41,6 @@ def split_reference(address: str | os.PathLike[str]) -> tuple[str, str | None]:
     text = os.fspath(address)
     store, at, name = text.rpartition("@")
     is_login = "://" in store and "/" not in store.partition("://")[2] and ":" in store[6:]
-    if not (store and at and name) or "/" in name or is_login or Path(text).exists():
+    if not (store and at and re.fullmatch(r"[\w.-]+", name)) or is_login or Path(text).exists():
         return text, None
     return store, name

@@ -3,14 +3,17 @@
 import io
 import os
 import time
+import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from hiczarr.errors import DamageError, StoreError
+from hiczarr.store.folder import Folder
+from hiczarr.store.groups import METADATA
 from hiczarr.store.location import MAX_FILE_BYTES, Listed, Location
 
 _BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
@@ -22,9 +25,14 @@ class Archive(Location):
     def __init__(self, name: str, holder: Location, key: str) -> None:
         self.name = name
         self._source = (holder, key)
+        self._opening = uuid.uuid4().hex
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"name": self.name, "_source": self._source}
+        return {"name": self.name, "_source": self._source, "_opening": self._opening}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = _shared_state(state["_opening"])
+        self.__dict__.update(state)
 
     def get(self, key: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
         member = self._members.get(self.check_key(key))
@@ -49,20 +57,35 @@ class Archive(Location):
     @cached_property
     def _zip(self) -> zipfile.ZipFile:
         holder, key = self._source
-        if holder.size(key) is None:
+        source: Path | io.BytesIO
+        if isinstance(holder, Folder) and holder.size(key) is not None:
+            source = holder.root / key
+        elif (data := holder.get(key)) is not None:  # A signed URL allows GET, and no HEAD.
+            source = io.BytesIO(data)
+        else:
             raise StoreError(f"There is no store at {self}.")
-        root: Path | None = getattr(holder, "root", None)
         try:
-            return zipfile.ZipFile(root / key if root else io.BytesIO(holder.get(key) or b""))
+            return zipfile.ZipFile(source)
         except _BROKEN as error:
             raise DamageError(f"{self} is not a whole zip file: {error}.") from None
 
     @cached_property
     def _members(self) -> dict[str, zipfile.ZipInfo]:
         files = [member for member in self._zip.infolist() if not member.is_dir()]
-        roots = [m.filename for m in files if m.filename.rpartition("/")[2] == "zarr.json"]
-        top = min(roots, key=len, default="").removesuffix("zarr.json")
+        groups = [m.filename for m in files if m.filename.rpartition("/")[2] == METADATA]
+        top = min(groups, key=len, default="").removesuffix(METADATA)
+        if other := next((name for name in groups if not name.startswith(top)), None):
+            raise StoreError(
+                f"{self} holds {top}{METADATA} and {other}, with no {METADATA} above both. "
+                "A zip file must hold one whole store."
+            )
         return {m.filename.removeprefix(top): m for m in files if m.filename.startswith(top)}
+
+
+@lru_cache(maxsize=2)
+def _shared_state(opening: str) -> dict[str, Any]:
+    """Each task gets its own copy of an archive. A worker's copies fetch and index it once."""
+    return {}
 
 
 def pack(source: Location, path: Path) -> None:

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import AsyncIterator, Callable
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import zarr
@@ -16,8 +16,6 @@ from zarr.core.buffer import Buffer, BufferPrototype
 
 from hiczarr.store.chunks import BLOSC, KEY_ENCODING
 from hiczarr.store.groups import METADATA
-
-Write = Callable[[str, bytes | memoryview], None]
 
 _CHUNK_BYTES = 2**23
 
@@ -52,33 +50,20 @@ def _template(dtype: np.dtype, compress: bool) -> bytes:
     return files[METADATA].to_bytes()
 
 
-def writable_array(name: str, metadata: bytes, write: Write) -> "zarr.Array[Any]":
-    def refuse(key: str) -> NoReturn:
-        raise RuntimeError(f"{name}/{key}: a draft's array takes whole chunks, and is not read")
-
-    return _array(metadata, _Chunks(refuse, lambda key, data: write(f"{name}/{key}", data)))
-
-
 def readable_array(metadata: bytes, read: Callable[[str], bytes]) -> "zarr.Array[Any]":
-    return _array(metadata, _Chunks(read, None))
-
-
-def _array(metadata: bytes, chunks: "_Chunks") -> "zarr.Array[Any]":
-    config: Any = {"write_empty_chunks": True}
-    path = zarr.storage.StorePath(chunks)
-    return zarr.Array(zarr.AsyncArray(json.loads(metadata), path, config=config))
+    return zarr.Array(zarr.AsyncArray(json.loads(metadata), zarr.storage.StorePath(_Chunks(read))))
 
 
 class _Chunks(Store):
-    """The chunks of one array, as zarr's interface to two functions."""
+    """The chunks of one array, as zarr's interface to a function that reads them."""
 
-    supports_writes = True
+    supports_writes = False
     supports_deletes = False
     supports_listing = False
 
-    def __init__(self, read: Callable[[str], bytes], write: Write | None) -> None:
-        super().__init__(read_only=write is None)
-        self._read, self._write = read, write
+    def __init__(self, read: Callable[[str], bytes]) -> None:
+        super().__init__(read_only=True)
+        self._read = read
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -88,12 +73,7 @@ class _Chunks(Store):
     ) -> Buffer:
         return prototype.buffer.from_bytes(await asyncio.to_thread(self._read, key))
 
-    async def set(self, key: str, value: Buffer) -> None:
-        self._check_writable()
-        assert self._write
-        await asyncio.to_thread(self._write, key, value.as_numpy_array().data)
-
     def _unsupported(self, *arguments: Any) -> AsyncIterator[str]:
         raise NotImplementedError("a run's arrays are only sliced")
 
-    get_partial_values = exists = delete = list = list_prefix = list_dir = _unsupported  # type: ignore[assignment]
+    get_partial_values = set = exists = delete = list = list_prefix = list_dir = _unsupported  # type: ignore[assignment]

@@ -3,8 +3,9 @@
 import re
 
 # A login ends at the host's last @. A secret may hold slashes, which a host's port does not.
-_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*@|[^/\s@:]*:(?!\d+/)[^\s@]*@)")
-_QUERY = re.compile(r"(?<=://)([^\s?#]*)[?#][^\s@]*")
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*@|[^/\s@:\[]*:(?!\d+/)[^\s@]*@)")
+# A query may hold an @ too. Only a final `@TAG` is no part of it.
+_QUERY = re.compile(r"(?<=://)([^\s?#]*)[?#]\S*?(?=(?:@[\w.-]+)?(?!\S))")
 
 
 def redact(text: str) -> str:

@@ -12,10 +12,9 @@ from hiczarr.schema.base import Document
 from hiczarr.schema.store import File, Manifest, Recipe, Run, Summary
 from hiczarr.store.groups import METADATA, encode_group
 from hiczarr.store.location import Location
-from hiczarr.store.reader import RunData, check_length, describe
+from hiczarr.store.reader import RunData, describe
 
 if TYPE_CHECKING:
-    import zarr
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 _WRITERS = 8
@@ -44,6 +43,7 @@ class Draft:
         self._files: dict[str, File] = {}
         self._waiting: dict[str, tuple[int, Future[File]]] = {}
         self._lock = threading.Lock()
+        self._finished = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Draft, (self.location, self.path, self.resumable, self._arrays)
@@ -86,12 +86,6 @@ class Draft:
 
         self._arrays[name] = array_metadata(shape, chunks, dtype, compress)
         self.write_file(f"{name}/{METADATA}", self._arrays[name])
-
-    def array(self, name: str) -> "zarr.Array[Any]":
-        """A declared array, to assign whole chunks to."""
-        from hiczarr.store.arrays import writable_array
-
-        return writable_array(name, self._arrays[name], self.write_file)
 
     def write_array(
         self,
@@ -150,8 +144,10 @@ class Draft:
             if f"{group}/{METADATA}" not in written:
                 self.write_file(f"{group}/{METADATA}", encode_group())
         files = dict(sorted(self.flush().items()))
-        self._check_complete(files)
+        self._check_chunks(files)
         manifest = self._put(METADATA, encode_group(Manifest(recipe=recipe, files=files)))
+        self._check_stored(files)  # After the manifest, which holds off another's `discard`.
+        self._finished = True
         self.location.sync(f"{self.path}/{name}" for name in [METADATA, *files])
         size = manifest.size + sum(file.size for file in files.values())
         return Run(
@@ -164,8 +160,14 @@ class Draft:
         )
 
     def discard(self) -> None:
+        """Delete the folder, unless another maker of the same run is about to record it."""
         self.settle()
-        self.location.delete([file.key for file in self.location.list(self.path)])
+        # Whoever takes the manifest's name first decides whether a shared folder stays or goes.
+        manifest = f"{self.path}/{METADATA}"
+        if self.resumable and not self._finished and not self.location.create(manifest, b""):
+            return
+        self.location.delete([f.key for f in self.location.list(self.path) if f.key != manifest])
+        self.location.delete([manifest])
 
     def _collect_oldest(self) -> None:
         name = next(iter(self._waiting))
@@ -182,16 +184,22 @@ class Draft:
             if found != data and not _is_sound_chunk(found):
                 raise StoreError(
                     f"{key} in {self.location} is left from an unfinished job, and differs from "
-                    "what belongs there. Remove it with `hiczarr gc --grace 0`, then try again."
+                    "what belongs there. Once no job is running, remove it with "
+                    "`hiczarr gc --grace 0 --yes`, and try again."
                 )
             return describe(found)
         return describe(data)
 
-    def _check_complete(self, files: Mapping[str, File]) -> None:
+    def _check_stored(self, files: Mapping[str, File]) -> None:
         sizes = {file.key: file.size for file in self.location.list(self.path)}
         for name, file in files.items():
-            key = f"{self.path}/{name}"
-            check_length(self.location, key, sizes.get(key), file)
+            if sizes.get(f"{self.path}/{name}") != file.size:
+                raise StoreError(
+                    f"{self.path}/{name} in {self.location} was removed or changed before its run "
+                    "was finished, perhaps by `hiczarr gc`. Run the command again."
+                )
+
+    def _check_chunks(self, files: Mapping[str, File]) -> None:
         for name, metadata in self._arrays.items():
             from hiczarr.store.chunks import Grid
 

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import stat
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ class Folder(Location):
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self.root = path.resolve()
+        self._made_root = False
 
     def get(self, key: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
         path = self._path(key)
@@ -53,8 +55,10 @@ class Folder(Location):
         path = self._path(key)
         with self._explaining("write", key):
             for _ in range(_RETRIES):
-                with suppress(FileNotFoundError):  # Another writer cleared the folder meanwhile.
+                # Another writer has just cleared the folder, or made it and not yet shared it.
+                with suppress(FileNotFoundError, PermissionError):
                     return self._publish(path, data)
+                time.sleep(0.01)
             return self._publish(path, data)
 
     def sync(self, keys: Iterable[str]) -> None:
@@ -72,7 +76,8 @@ class Folder(Location):
             parent, _, name = self.check_key(key).rpartition("/")
             with self._explaining("delete", key):
                 ((self._path(parent) if parent else self.root) / name).unlink(missing_ok=True)
-            folders.update(Path(key).parents)
+            # A folder that the user made for the store carries its group and rights.
+            folders.update(Path(key).parents[: None if self._made_root else -1])
         for folder in sorted(folders, reverse=True):
             with suppress(OSError):  # Not empty.
                 (self.root / folder).rmdir()
@@ -114,9 +119,12 @@ class Folder(Location):
         return status.st_size
 
     def _make_folder(self, folder: Path) -> None:
+        if folder.is_dir():
+            return
         if folder == self.root:
             folder.mkdir(parents=True, exist_ok=True)
-        elif not folder.exists():
+            self._made_root = True
+        else:
             self._make_folder(folder.parent)
             with suppress(FileExistsError):
                 folder.mkdir()

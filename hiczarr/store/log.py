@@ -34,9 +34,11 @@ class Log:
 
     def read(self) -> None:
         """Take in the records that others have added."""
-        numbers = range(len(self.records) + 1, self._last_number() + 1)
-        for number, data in zip(numbers, self.location.each(self._get, numbers), strict=True):
-            self._accept(number, data)
+        while numbers := range(len(self.records) + 1, self._last_number() + 1):
+            for number, data in zip(numbers, self.location.each(self._get, numbers), strict=True):
+                self._accept(number, data)
+            if self.location.listable:
+                return
 
     def append(self, entry: Entry) -> bool:
         """Try to add a record. False means that someone else was first: look again, and retry."""
@@ -54,20 +56,18 @@ class Log:
         return self.location.get(record_key(number), MAX_JSON_BYTES)
 
     def _last_number(self) -> int:
-        """The last record, or the first one missing below a later one."""
+        """The last record in sight, though some below it may be missing."""
         last = len(self.records)
         if self.location.listable:
             names = (re.fullmatch(r"log/(\d{8})\.json", f.key) for f in self.location.list("log"))
             numbers = {int(name[1]) for name in names if name}
             # A listing may miss records that are written while it runs, so allow for some.
             return min(max(numbers, default=last), len(numbers) + 1000)
-        while True:
-            window = range(last + 1, last + 1 + _LOOK_AHEAD)
-            sizes = self.location.each(self.location.size, map(record_key, window))
-            found = [n for n, size in zip(window, sizes, strict=True) if size is not None]
-            if not found:
-                return last
-            last = found[-1]
+        window = range(last + 1, last + 1 + _LOOK_AHEAD)
+        sizes = zip(
+            window, self.location.each(self.location.size, map(record_key, window)), strict=True
+        )
+        return max((number for number, size in sizes if size is not None), default=last)
 
     def _accept(self, number: int, data: bytes | None) -> None:
         key = record_key(number)

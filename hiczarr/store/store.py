@@ -75,7 +75,10 @@ class Store:
 
     @classmethod
     def open(cls, where: Where) -> Self:
-        location = location_of(where)
+        return cls._at(location_of(where))
+
+    @classmethod
+    def _at(cls, location: Location) -> Self:
         root = location.get(METADATA, MAX_JSON_BYTES)
         if root is not None:
             return cls(location, root)
@@ -111,7 +114,7 @@ class Store:
             location.create(METADATA, encode_group(root))
         elif location.size(METADATA) is None:
             raise InputError(f"{location} is no store, yet holds {stray}. Name a new folder.")
-        store = cls.open(where)
+        store = cls._at(location)
         if (store.genome.chromosomes, store.resolution) != (genome.chromosomes, resolution):
             raise InputError(
                 f"{location} holds {store.genome.name} at {format_size(store.resolution)}, which "
@@ -191,7 +194,7 @@ class Store:
         return [self._runs[id_] for id_ in ids]
 
     def lineage(self, ids: Iterable[str]) -> list[Record]:
-        """The records of these runs and of all that they were made from, oldest first."""
+        """The records of these runs and of all that they were made from, ancestors first."""
         found: dict[str, Record] = {}
         waiting = list(ids)
         while waiting:
@@ -200,7 +203,8 @@ class Store:
             if record and run_id not in found and isinstance(record.entry, Run | Citation):
                 found[run_id] = record
                 waiting += record.entry.recipe.parents
-        return sorted(found.values(), key=lambda record: record.number)
+        # In the order of their first making: a run that was made again follows its descendants.
+        return [record for run_id, record in self._made.items() if run_id in found]
 
     def read(self, run: Run) -> RunData:
         return RunData(self.location, run.path, run.manifest)

@@ -1,7 +1,7 @@
 """Copying files between locations, checked at both ends and resumable."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ class Contents:
     log: list[bytes]
     """The root, then each record."""
     runs: Sequence[Run]
+    retired: Collection[str] = ()
+    """Dropped folders, which an earlier attempt at the same copy may have begun on."""
 
 
 def stored_files(location: Location, runs: Sequence[Run]) -> dict[str, File]:
@@ -47,10 +49,16 @@ def check_destination(destination: Location, contents: Contents) -> None:
     found = destination.each(lambda key: destination.get(key, MAX_JSON_BYTES), chain)
     if any(data != expected.get(key) for key, data in zip(chain, found, strict=True)):
         raise InputError(f"{destination} holds a store with another history. Name a new place.")
-    if METADATA not in keys:
-        ours = re.compile(r"([a-z]+/zarr\.json|log/.*|.*\.partial)")
-        if stray := next((k for k in keys if not run_folder(k) and not ours.fullmatch(k)), None):
-            raise InputError(f"{destination} is no store, yet holds {stray}. Name a new place.")
+    if METADATA in keys and record_key(1) in keys:
+        return
+    # What a copy of something else left, such as raw contacts, must not be published with this.
+    folders = {*contents.retired, *(run.path for run in contents.runs)}
+    ours = re.compile(r"([a-z]+/)?(zarr\.json|\.\w+\.partial)")
+    for key in set(keys) - set(chain):
+        if run_folder(key) not in folders and not ours.fullmatch(key):
+            raise InputError(
+                f"{destination} holds {key}, which is no part of this copy. Name a new place."
+            )
 
 
 def copy_files(source: Location, destination: Location, files: dict[str, File]) -> Iterator[int]:

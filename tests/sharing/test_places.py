@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 import hiczarr
+from hiczarr.errors import DamageError
 from hiczarr.store.store import Store
 from tests.processes import Command
 from tests.sharing.jobs import analysis, contents
@@ -142,3 +143,38 @@ def test_a_moved_store_is_whole(atlas, tmp_path):
     os.rename(atlas, tmp_path / "elsewhere")  # noqa: PTH104
     assert hiczarr.verify(tmp_path / "elsewhere", deep=True).ok
     assert json.loads((tmp_path / "elsewhere/zarr.json").read_text())["attributes"]["version"] == 1
+
+
+def test_a_model_is_never_copied_among_the_contacts_of_an_unfinished_copy(atlas, tmp_path, cli):
+    for place in (tmp_path / "model.zarr", tmp_path / "model.zarr.zip"):
+        Command(tmp_path, ["copy", atlas, place], signal=signal.SIGKILL, at=60).wait()
+    assert list(tmp_path.glob(".model*/store/cools/*/*.cool"))
+    assert "cools/" in cli("copy", f"{atlas}@v1", tmp_path / "model.zarr", fails=True).err
+    cli("copy", f"{atlas}@v1", tmp_path / "model.zarr.zip")
+    with zipfile.ZipFile(tmp_path / "model.zarr.zip") as archive:
+        assert not [name for name in archive.namelist() if name.startswith("cools/")]
+
+
+def test_a_model_whose_ancestor_was_made_again_copies_whole(atlas, tmp_path, cli):
+    cli("gc", atlas, "--drop", Store.open(atlas).latest("impute").id, "--yes")
+    cli("impute", atlas, "--method", "schicstackl")
+    cli("copy", f"{atlas}@v1", tmp_path / "model.zarr")
+    assert hiczarr.verify(tmp_path / "model.zarr").problems == ()
+
+
+def test_the_default_model_travels_without_names_paths_or_contacts(study, tmp_path, cli):
+    run = hiczarr.classify(study, label="label", folds=2).run
+    cli("copy", f"{study}@{run.id}", tmp_path / "model")
+    files = [path for path in (tmp_path / "model").rglob("*") if path.is_file()]
+    assert {path.name for path in (tmp_path / "model").iterdir()} == {"zarr.json", "log", "models"}
+    stored = b"".join(path.read_bytes() for path in files)
+    for private in (str(tmp_path.parent), *hiczarr.cells(study).cell):
+        assert private.encode() not in stored
+    assert len(hiczarr.predict(study, reference=tmp_path / "model").predictions) == 60
+
+
+def test_a_server_that_answers_every_path_is_an_error(atlas, website):
+    (atlas / "index.html").write_text("<p>Welcome</p>")
+    website.fallback = "/atlas.zarr/index.html"
+    with pytest.raises(DamageError, match="checksum"):
+        Store.open(f"{website.url}/atlas.zarr")

@@ -21,6 +21,7 @@ def test_a_tag_moves_and_keeps_its_history(atlas, cli):
     assert taggings == [model, embedding]
     cli("tag", atlas, "v1", "--delete")
     assert hiczarr.tag(atlas) == {}
+    assert embedding in cli("log", atlas, "v1").out
 
 
 @pytest.mark.parametrize("words", [["a/b"], ["v2", "nothing"], ["v9", "--delete"], ["0" * 16]])
@@ -63,6 +64,8 @@ def test_new_cells_outdate_fitted_results(atlas, tmp_path, cli):
     more = hiczarr.simulate(tmp_path / "more", cells=3, seed=2)
     hiczarr.ingest(atlas, more.contacts)
     assert cli("log", atlas).out.count("OUTDATED (3 cells were added)") >= 2
+    assert "outdated" in cli("tag", atlas, "v2").err
+    assert "outdated" in cli("copy", f"{atlas}@v1", tmp_path / "model.zip").err
 
 
 def test_gc_lists_first_and_spares_what_is_recent_or_foreign(atlas, cli):

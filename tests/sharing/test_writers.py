@@ -1,11 +1,12 @@
 """Several processes adding to one store at once."""
 
 import shutil
+from contextlib import suppress
 
 import pytest
 
 import hiczarr
-from hiczarr.errors import StoreError
+from hiczarr.errors import InputError, StoreError
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.store import Recipe
 from hiczarr.steps.job import Job
@@ -73,3 +74,37 @@ def test_a_job_whose_folder_was_collected_cannot_commit(study):
     with Job.start(study) as job, pytest.raises(StoreError):
         job.make(recipe, build, resumable=True)
     assert Store.open(study).find(recipe.id) is None
+
+
+@pytest.mark.parametrize("moment", ["before the manifest", "before the record"])
+def test_a_refused_job_never_hollows_out_the_run_that_it_shared(study, moment):
+    recipe = Recipe.of(ImputeParameters())
+
+    def refuse(draft):
+        raise InputError("This analyst's own mistake.")
+
+    def other_job_fails():
+        with Job.start(study) as other, pytest.raises(InputError):
+            other.make(recipe, refuse, resumable=True)
+
+    def build(draft):
+        draft.write_file("counts", b"the only copy")
+        draft.flush()
+        if moment == "before the manifest":
+            other_job_fails()
+
+    with Job.start(study) as job, suppress(StoreError):
+        job.make(recipe, build, resumable=True, check=lambda store: other_job_fails())
+    assert bool(Store.open(study).find(recipe.id)) == (moment == "before the record")
+    assert hiczarr.verify(study, deep=True).ok
+
+
+def test_a_failed_first_ingest_leaves_the_folder_that_was_made_for_it(tmp_path, simulated, cli):
+    shared, cell = tmp_path / "shared.zarr", tmp_path / "cell.pairs"
+    shared.mkdir()
+    shared.chmod(0o2770)
+    cell.write_text("## pairs format v1.0\n" + ".\tchr1\t5\tchr1\t9\n" * 9999 + ".\tchr1\tx\n")
+    for store in (shared, tmp_path / "new.zarr"):
+        cli("ingest", store, cell, "--genome", simulated / "chrom.sizes", fails=True)
+    assert (shared.stat().st_mode & 0o7777, list(shared.iterdir())) == (0o2770, [])
+    assert not (tmp_path / "new.zarr").exists()

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import pickle
 import shutil
 import stat
 from collections import Counter
@@ -107,6 +108,30 @@ def test_a_zip_is_read_with_or_without_a_top_folder(tmp_path, website, nested):
             archive.create("new", b"")
 
 
+def test_a_zip_of_two_stores_is_refused(tmp_path):
+    for key in ("a.zarr/zarr.json", "bb.zarr/zarr.json"):
+        locate(tmp_path / "in").create(key, b"")
+    shutil.make_archive(tmp_path / "s", "zip", tmp_path / "in")
+    with pytest.raises(StoreError, match="one whole store"):
+        locate(tmp_path / "s.zip").get("zarr.json")
+
+
+def test_a_worker_fetches_a_remote_zip_once(tmp_path, website):
+    locate(tmp_path / "in").create("zarr.json", b"root")
+    shutil.make_archive(tmp_path / "my model", "zip", tmp_path / "in")
+    asked = []
+    website.trouble = asked.append
+    sent = pickle.dumps(locate(f"{website.url}/my%20model.zip?key=x"))
+    assert [pickle.loads(sent).get("zarr.json") for _ in range(3)] == [b"root"] * 3
+    assert asked == ["/my%20model.zip?key=x"]
+
+
+@pytest.mark.parametrize("address", ["ftp://host/s", "s3://", "http://[::1/s"])
+def test_a_bad_address_is_named(address):
+    with pytest.raises(InputError):
+        locate(address)
+
+
 def test_half_a_zip_is_named(tmp_path):
     (tmp_path / "s.zip").write_bytes(b"PK\x03\x04 and then it stops")
     with pytest.raises(DamageError, match="not a whole zip"):
@@ -153,6 +178,9 @@ def test_keys_in_a_bucket_url_are_refused():
         ("https://u:p@ss@host:8/a?sig=x@v1", "https://host:8/a@v1"),
         ("http://host:8/a.zarr@v1", "http://host:8/a.zarr@v1"),
         ("http://host:8/a@b/c.zarr", "http://host:8/a@b/c.zarr"),
+        ("https://host/a?user=me@lab.org&key=x@v1", "https://host/a@v1"),
+        ("https://host/a?user=me@lab.org&key=x", "https://host/a"),
+        ("http://[::1]:8/a@v1", "http://[::1]:8/a@v1"),
         ("plain/path@v1?", "plain/path@v1?"),
     ],
 )
@@ -165,6 +193,7 @@ def test_redact(text, shown):
     [
         ("atlas.zarr@v1", ("atlas.zarr", "v1")),
         ("home/me@lab/atlas.zarr", ("home/me@lab/atlas.zarr", None)),
+        ("https://host/a?user=me@lab&key=x", ("https://host/a?user=me@lab&key=x", None)),
         ("s3://bucket@v1", ("s3://bucket", "v1")),
         ("https://u:p@host", ("https://u:p@host", None)),
         ("https://u:p@host/a.zip@v1", ("https://u:p@host/a.zip", "v1")),
