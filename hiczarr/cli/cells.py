@@ -33,7 +33,11 @@ def cells(
     ] = None,
     missing: Annotated[
         list[str] | None,
-        Option(metavar="TEXT", help="A value of TABLE that means none, such as NA. Repeatable."),
+        Option(
+            metavar="TEXT",
+            help="A value of TABLE that means none, in place of NA, NaN and the like; '' keeps "
+            "them all. Repeatable.",
+        ),
     ] = None,
     keep_spellings: Annotated[
         bool,

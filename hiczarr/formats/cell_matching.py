@@ -11,10 +11,13 @@ from hiczarr.errors import InputError
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.formats.contacts.names import stem
 from hiczarr.formats.tables import Row
+from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
 
 _BARCODED = re.compile(r"(?:(.*)[_/:.])?([ACGTN]+-[ACGTN]+)")
+_GEM_WELL = re.compile(r"(?<=[ACGTN]{8})-1$")
+"""What Cell Ranger adds to a barcode in its tables, but not in the reads."""
 
 
 def match_names(
@@ -31,7 +34,7 @@ def match_names(
     rows: dict[str, Row] = {}
     unmatched = []
     for name, row in table.rows.items():
-        cell = known.get(name) or _as_file(name, known)
+        cell = known.get(name) or _as_file(name, known) or known.get(_GEM_WELL.sub("", name))
         if cell is None:
             unmatched.append(name)
         elif (first := rows.setdefault(cell, row)).fields != row.fields:
@@ -56,6 +59,12 @@ def match_names(
     return rows
 
 
+def without_library(names: Iterable[str], library: str) -> list[tuple[str, str]]:
+    """Each of a library's cells, after its name less the library's."""
+    start = f"{library}_"
+    return [(name.removeprefix(start), name) for name in names if name.startswith(start)]
+
+
 def report_absent(source: str, names: Sequence[str], covered: Container[str]) -> None:
     if absent := [name for name in names if name not in covered]:
         logger.warning(
@@ -66,8 +75,7 @@ def report_absent(source: str, names: Sequence[str], covered: Container[str]) ->
 
 def examples(names: Iterable[str], most: int = 5) -> str:
     """The first few names, quoted."""
-    names = list(names)
-    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
+    return listed(map(repr, names), most)
 
 
 def _composed(name: str) -> str:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from hiczarr.errors import InputError
 from hiczarr.formats.tables import Row
+from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
 
 MAX_COLUMNS = 1000
 _HEADER_WITHIN = 50
+_WIDE_TITLE_ROWS = 3
+"""Below more rows of its own width, one that starts with `Cells` is likelier a total."""
 _NAME_HEADING = re.compile(
     r"#?\s*((cell|nucleus|sample|file)[ _.-]?(id|name|barcode)?s?|barcodes?|names?|id)", re.I
 )
@@ -35,7 +38,7 @@ class CellTable:
         if rows and _is_percentages(rows[0]):
             return _percentages(rows, source)
         header, body = _split(rows, source)
-        key = _name_column(header.fields)
+        key = _name_column(header, body)
         kept = [i for i in _used_columns(header, body, source) if i != key]
         if not kept:
             raise InputError(f"{source} has cell names but no other column; add the labels.")
@@ -63,14 +66,13 @@ def _split(rows: list[Row], source: str) -> tuple[Row, list[Row]]:
     headed = [
         i for i in range(len(top)) if filled[i] > 1 and _NAME_HEADING.fullmatch(_first(top[i]))
     ]
-    start = max(headed, key=lambda i: (filled[i], i)) if headed else wide[0]
+    early = [i for i in headed if sum(n >= filled[i] for n in filled[:i]) <= _WIDE_TITLE_ROWS]
+    start = max(early or headed, key=lambda i: (filled[i], i)) if headed else wide[0]
     header = rows[start]
     body = [row for row in rows[start + 1 :] if row.fields != header.fields]
     if not body:
         raise InputError(f"{source} has no rows below its header on line {header.line}.")
-    if all(len(row.fields) == len(header.fields) + 1 for row in body) and any(
-        row.fields[-1] for row in body
-    ):
+    if _has_row_names(header, body, bool(headed)):
         header = Row(header.line, ["", *header.fields])  # R gives row names no heading.
     elif not headed and _holds_values(header, body):
         if max(filled) > 2:
@@ -80,6 +82,20 @@ def _split(rows: list[Row], source: str) -> tuple[Row, list[Row]]:
         logger.info("%s has no header; its second column is taken as 'label'.", source)
         return Row(0, ["cell", "label"]), [header, *body]
     return header, body
+
+
+def _has_row_names(header: Row, body: list[Row], headed: bool) -> bool:
+    """Whether the one heading that is missing is the first, rather than the last."""
+    if any(len(row.fields) != len(header.fields) + 1 for row in body):
+        return False
+    return any(row.fields[-1] for row in body) and not (headed and _repeats(body, 1))
+
+
+def _repeats(body: list[Row], column: int) -> int:
+    """How often a value of this column comes again in a row that differs."""
+    rows = {tuple(row.fields) for row in body}
+    values = [row[column] for row in rows if len(row) > column and row[column]]
+    return len(values) - len(set(values))
 
 
 def _first(row: Row) -> str:
@@ -95,13 +111,18 @@ def _holds_values(header: Row, body: list[Row]) -> bool:
     )
 
 
-def _name_column(headings: list[str]) -> int:
-    """The first column, unless that is row numbers or the like and another says `cell`."""
-    for i, heading in enumerate(headings):
-        first_headed = not any(headings[:i])
-        if heading.casefold() == "cell" or (first_headed and _NAME_HEADING.fullmatch(heading)):
-            return i
-    return 0
+def _name_column(header: Row, body: list[Row]) -> int:
+    """The first column, unless another is headed as names and the first is less like them."""
+    headed = [i for i, heading in enumerate(header.fields) if _NAME_HEADING.fullmatch(heading)]
+    if not headed or headed[0] == 0:
+        return 0
+    # Row numbers must never serve as names where there are others: that would join by position.
+    numbered = all(re.fullmatch(r"\d*", row.fields[0]) for row in body)
+    cell = [i for i in headed if header.fields[i].casefold() == "cell"]
+    after_row_names = headed[:1] * (not any(header.fields[: headed[0]]))
+    if numbered and (after_row_names or cell or not header.fields[0]):
+        return (after_row_names or cell or headed)[0]
+    return min([*after_row_names, *cell, 0, *headed], key=lambda i: _repeats(body, i))
 
 
 def _used_columns(header: Row, body: list[Row], source: str) -> list[int]:
@@ -140,12 +161,7 @@ def _distinct(named: list[tuple[str, Row]], source: str) -> dict[str, Row]:
         if first is not row:
             repeats.append(f"{name!r} on line {row.line}")
     if repeats:
-        logger.warning(
-            "%s: %d duplicate rows count once, the first being %s.",
-            source,
-            len(repeats),
-            repeats[0],
-        )
+        logger.warning("%s: duplicate rows count once: %s.", source, listed(repeats))
     return rows
 
 

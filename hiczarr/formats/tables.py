@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import csv
-import gzip
 import io
 import logging
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hiczarr.errors import InputError
+from hiczarr.formats.contacts.streams import opened
 from hiczarr.formats.tsv import rearm
 
 if TYPE_CHECKING:
@@ -37,12 +36,8 @@ class Row(NamedTuple):
 
 def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything, with their fields trimmed. Every value stays text."""
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the table {path}: {reason}.") from None
+    with opened(path, str(path)) as file:
+        content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over 1 GiB, which is too large for a table of cells.")
     if path.suffix.lower() in _WORKBOOKS:

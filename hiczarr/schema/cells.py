@@ -78,9 +78,6 @@ class RuleChange(Thresholds):
 
     preset: Preset | None = None
 
-    def __bool__(self) -> bool:
-        return bool(self.model_dump(exclude_none=True))
-
     def applied_to(self, rules: Rules) -> Rules:
         start = PRESETS[self.preset] if self.preset else rules.model_dump()
         return Rules.given(**start | self.model_dump(exclude={"preset"}, exclude_none=True))

@@ -242,8 +242,9 @@ def cells(
             that it names. A blank removes a value. Other cells and columns stay as they are.
         rename: Columns of `cells` to store under another name, as `{old: new}`.
         drop: Columns to remove from the store's table.
-        missing: Values of `cells`, such as `NA`, that mean no value.
-        keep_spellings: Keep apart values that differ only in case or spacing.
+        missing: Values of `cells` that mean no value, in place of a file's `NA`, `NaN` and the
+            like. `[""]` keeps every value.
+        keep_spellings: Keep apart values and headings that differ only in case or spacing.
         out: Also write the result to this file.
     """
     from hiczarr.steps import tables
@@ -257,7 +258,8 @@ def cells(
         joined = None
         if cells is not None:
             table = tables.read_table(cells, rename=rename, missing=missing)
-            joined = tables.join_table(table, current.names, keep_spellings=keep_spellings)
+            aliases = tables.bare_barcodes(job, current.names)
+            joined = tables.join_table(table, current.names, aliases, keep_spellings=keep_spellings)
         if joined or drop:
             tables.record_table(job, joined, drop=[drop] if isinstance(drop, str) else drop)
             current = Cells.of(job.store)

@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hiczarr.errors import InputError
-from hiczarr.formats.cell_matching import examples, match_names, report_absent
+from hiczarr.formats.cell_matching import examples, match_names, report_absent, without_library
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.formats.tables import Row, frame_rows, read_rows
 from hiczarr.schema.cells import TableChange, TableParameters
+from hiczarr.schema.ingest import Barcodes, IngestParameters
 from hiczarr.schema.store import Recipe, Run, Summary, digest_of
 from hiczarr.steps.cells import COMPUTED, Cells
 from hiczarr.steps.job import Job
 from hiczarr.store.draft import Draft
+from hiczarr.text import counted, listed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -30,7 +32,9 @@ logger = logging.getLogger(__name__)
 Values = Mapping[str, Mapping[str, str | None]]
 """By column and then by cell name."""
 
-_LOOKS_MISSING = re.compile(r"#?n/?a|nan|null|none|<na>|[?.\-–]", re.IGNORECASE)
+_MISSING = ("NA", "<NA>", "N/A", "#N/A", "NaN", "nan", "NULL")
+"""How R, pandas, spreadsheets and databases write that there is no value."""
+_LOOKS_MISSING = re.compile(r"n/?a|null|none|[?.\-–]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,20 @@ def read_table(
     headings = [rename.get(heading, heading) for heading in read.headings]
     if len(set(headings)) < len(headings):
         raise InputError(f"--rename would give two columns of {read.source} one name.")
+    if not set(headings) - set(COMPUTED):
+        raise InputError(
+            f"{read.source} has only {examples(headings)}, which hiczarr works out itself. Add the "
+            "labels, under another heading."
+        )
     blanks = {missing} if isinstance(missing, str) else set(missing)
+    if not blanks and isinstance(table, str | os.PathLike):
+        blanks = set(_MISSING) & {value for row in read.rows.values() for value in row.fields}
+        if blanks:
+            logger.warning(
+                "%s: reading %s as no value. To keep such values, run `hiczarr cells STORE --cells "
+                "TABLE --missing ''`.",
+                *(read.source, examples(sorted(blanks))),
+            )
     rows = {
         name: Row(line, ["" if value in blanks else value for value in fields])
         for name, (line, fields) in read.rows.items()
@@ -95,11 +112,23 @@ def join_table(
         counts = Counter(filter(None, column.values()))
         for value in filter(_LOOKS_MISSING.fullmatch, counts):
             logger.warning(
-                "%s: %r in column %r (%d cells) is kept as a value like any other. If it means no "
+                "%s: %r in column %r (%s) is kept as a value like any other. If it means no "
                 "value, run `hiczarr cells STORE --cells TABLE --missing '%s'`.",
-                *(table.source, value, heading, counts[value], value),
+                *(table.source, value, heading, counted(counts[value], "cell"), value),
             )
     return JoinedTable(Path(table.source).name, values, keep_spellings)
+
+
+def bare_barcodes(job: Job, names: Sequence[str]) -> dict[str, str]:
+    """Cells by their names less the library's. With two, a barcode could be of either."""
+    libraries = set()
+    for run in job.store.runs("ingest"):
+        data = job.store.read(run)
+        if data.has(Barcodes.key):
+            libraries |= {library.name for library in data.document(Barcodes).libraries}
+        else:
+            libraries.add(run.parameters(IngestParameters).library or "")
+    return dict(without_library(names, *libraries)) if len(libraries) == 1 else {}
 
 
 def record_table(job: Job, table: JoinedTable | None, *, drop: Sequence[str] = ()) -> Run | None:
@@ -107,6 +136,8 @@ def record_table(job: Job, table: JoinedTable | None, *, drop: Sequence[str] = (
     if table is None:
         return record_values(job, {}, source="cells", drop=drop)
     cells, values = Cells.of(job.store), table.values
+    if not table.keep_spellings:
+        values = _under_stored_headings(values, [c for c in cells.columns if c not in drop])
     stored = {name: {} if name in drop else _stored(cells, name) for name in values}
     known = {cell for name in values for cell, old in stored[name].items() if old}
     if values:  # A correction need not list the cells that have their values already.
@@ -172,6 +203,18 @@ def _stored(cells: Cells, name: str) -> dict[str, str | None]:
     return dict(zip(cells.names, cells.column(name), strict=True)) if name in cells.columns else {}
 
 
+def _under_stored_headings(values: Values, columns: Sequence[str]) -> Values:
+    """A correction headed `Label` is one of `label`, which would otherwise stay as it was."""
+    free = {_plain(column): column for column in columns if column not in values}
+    headed = {}
+    for heading, column in values.items():
+        name = heading if heading in columns else free.pop(_plain(heading), heading)
+        if name != heading:
+            logger.warning("Reading the column %r as the store's %r.", heading, name)
+        headed[name] = column
+    return headed
+
+
 def _one_spelling(
     column: str, new: Mapping[str, str | None], stored: Mapping[str, str | None]
 ) -> dict[str, str | None]:
@@ -187,9 +230,9 @@ def _one_spelling(
     respelled = {v: chosen[_plain(v)] for v in arriving if v not in staying}
     if merged := [f"{old!r} as {now!r}" for old, now in respelled.items() if old != now]:
         logger.warning(
-            "Column %r has values that differ only in case or spacing; reading %s%s. To keep them "
+            "Column %r has values that differ only in case or spacing; reading %s. To keep them "
             "apart, run `hiczarr cells STORE --cells TABLE --keep-spellings`.",
-            *(column, ", ".join(merged[:5]), " and more" if len(merged) > 5 else ""),
+            *(column, listed(merged)),
         )
     return {cell: value and respelled.get(value, value) for cell, value in new.items()}
 

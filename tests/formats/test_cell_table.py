@@ -43,6 +43,9 @@ SAVED = {
     "pandas index": TSV.replace("cell", ""),
     "R row names": 'label donor\n"007" "L2/3 IT" "01"\n"NA" "Astro" "2"\n"é.1" "" "2"\n',
     "R row numbers": '"","cell","label","donor"\n1,007,L2/3 IT,01\n2,NA,Astro,2\n3,é.1,,2\n',
+    "row numbers, names last": ",label,donor,cell_id\n0,L2/3 IT,01,007\n1,Astro,2,NA\n2,,2,é.1\n",
+    "missing from R": TSV.replace("\t\t", "\tNA\t"),
+    "missing from Excel": TSV.replace("\t\t", "\t#N/A\t"),
     "file names": TSV.replace("007", "007.pairs.gz").replace("NA", "C:\\data\\NA.txt"),
     "decomposed accent": TSV.replace("é", "e\u0301"),
     "joined twice": TSV + TSV,
@@ -56,7 +59,7 @@ def test_tables_as_people_save_them(load, text):
 
 def test_gzip(load):
     assert load(gzip.compress(TSV.encode()), "cells.tsv.gz") == CLEAN
-    with pytest.raises(InputError, match="Cannot read"):
+    with pytest.raises(InputError, match="cut short"):
         load(gzip.compress(TSV.encode())[:-9], "cells.tsv.gz")
 
 
@@ -79,6 +82,20 @@ def test_frame(indexed):
     assert join_table(read_table(frame), NAMES).values == CLEAN
 
 
+def test_row_names_are_the_cells_where_a_column_of_samples_repeats(load):
+    values = load('"","sample"\n"007","s1"\n"NA","s1"\n')
+    assert values == {"sample": {"007": "s1", "NA": "s1"}}
+
+
+def test_a_row_far_down_does_not_pass_for_the_header(load):
+    rows = "".join(f"{name},x\n" for name in NAMES)
+    assert load(f"cell,label\n{rows}Cells,3\n") == {"label": dict.fromkeys(NAMES, "x")}
+
+
+def test_cell_rangers_suffix_is_ignored(load):
+    assert load("barcode,x\nACGTACGT-1,T\n", names=["ACGTACGT"]) == {"x": {"ACGTACGT": "T"}}
+
+
 def test_two_columns_need_no_header(load):
     assert load("007\tA\nNA\tB\né.1\tA\n") == {"label": {"007": "A", "NA": "B", "é.1": "A"}}
 
@@ -94,7 +111,9 @@ REFUSED = [
     (TSV.partition("\n")[2], "[Aa]dd a header"),
     (TSV.encode("latin-1"), "line 4.*UTF-8"),
     (TSV.encode("utf-16"), "UTF-8"),
-    ("cell,label\na,x\nb,y\n", "The table has 'a', 'b'; the cells are '007'"),
+    ("cell,label\na,x\nb,y\n", "The table has 'a' and 'b'; the cells are '007'"),
+    ("cell,label\n007,A,x\nNA,A,y\n", "'x' is in column 3, which has no heading"),
+    ("barcode,cell\n007,A\n", "has only 'cell'"),
     ("type,well\nx,007\ny,NA\n", "column 'well' holds"),
 ]
 
@@ -106,10 +125,10 @@ def test_what_cannot_be_read_is_named(load, text, message):
 
 
 def test_leftover_rows_and_doubtful_values_are_reported(load, caplog):
-    values = load("cell,label\nlib/007,A\nNA,NA\nna,B\n")
-    assert values == {"label": {"NA": "NA"}}
-    assert "match no cell and are left out: 'lib/007', 'na'" in caplog.text
-    assert "--missing 'NA'" in caplog.text
+    values = load("cell,label\nlib/007,A\nNA,-\nna,B\n")
+    assert values == {"label": {"NA": "-"}}
+    assert "match no cell and are left out: 'lib/007' and 'na'" in caplog.text
+    assert "--missing '-'" in caplog.text
 
 
 def percentages(*rows):

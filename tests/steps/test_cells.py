@@ -75,10 +75,19 @@ def test_spellings_are_merged_aloud_unless_they_are_to_be_kept(study, update):
     assert current(study).column("genotype")[:3] == ["aa", "Aa", "Aa"]
 
 
+def test_a_heading_in_another_case_corrects_the_stored_column(study, update):
+    assert "'Label' as the store's 'label'" in update("Label", ["other"]).err
+    assert current(study).column("label")[0] == "other" and "Label" not in current(study).columns
+
+
 def test_missing_values_and_dropped_columns(cli, study, update):
     uses = current(study).uses(["batch"])
-    update("batch", ["NA", "b"], "--missing", "NA", "--drop", "batch")
+    assert "reading 'NA' as no value" in update("batch", ["NA", "b"], "--drop", "batch").err
     assert current(study).column("batch")[:3] == [None, "b", None]
+    update("batch", ["NA", "?"], "--missing", "?")
+    assert current(study).column("batch")[:2] == ["NA", None]
+    update("batch", ["NaN", "?"], "--missing", "")
+    assert current(study).column("batch")[:2] == ["NaN", "?"]
     cli("cells", study, "--drop", "batch")
     assert current(study).outdated(uses) == ["column 'batch' was removed"]
 

@@ -19,6 +19,7 @@ from hiczarr.schema.store import Recipe, Summary
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.embeddings.result import Embedding
 from hiczarr.steps.job import Job
+from hiczarr.steps.tables import bare_barcodes
 from hiczarr.store.draft import Draft
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _LARGEST = 1e18
 
 def import_embedding(job: Job, source: str | os.PathLike[str] | DataFrame) -> Embedding:
     cells, table = Cells.of(job.store).required(), _read(source)
-    rows = match_names(table, cells.names, {})
+    rows = match_names(table, cells.names, bare_barcodes(job, cells.names))
     scores = np.full((len(cells), len(table.headings)), np.nan, np.float32)
     for number, name in enumerate(cells.names):
         if name in rows and not all(field.casefold() in _MISSING for field in rows[name].fields):
@@ -55,7 +56,7 @@ def import_embedding(job: Job, source: str | os.PathLike[str] | DataFrame) -> Em
 
 def _read(source: str | os.PathLike[str] | DataFrame) -> CellTable:
     if isinstance(source, str | os.PathLike):
-        rows, name = read_rows(Path(source)), str(source)
+        rows, name = read_rows(Path(source).expanduser()), str(source)
     elif hasattr(source, "itertuples"):
         rows, name = frame_rows(source), "The frame"
     else:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from hiczarr.formats.cell_matching import without_library
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.steps.ingestion.plan import Unit
 from hiczarr.steps.job import Job
@@ -32,7 +33,6 @@ class Labels:
         pairs = [(unit.files[0].input.path.name, unit.name) for unit in singles]
         prefixes = {unit.prefix(self.library) for unit in self.units if unit.barcoded}
         for prefix in filter(None, {*prefixes, self.library}):
-            start = f"{prefix}_"
-            pairs += [(name.removeprefix(start), name) for name in names if name.startswith(start)]
+            pairs += without_library(names, prefix)
         uses = Counter(alias for alias, _ in pairs)
         return {alias: name for alias, name in pairs if uses[alias] == 1}
