@@ -135,6 +135,7 @@ def ingest(
 def _say_previews(result: "Ingestion") -> None:
     from hiczarr.cli.output import say, say_table
     from hiczarr.genome import format_size
+    from hiczarr.text import counted
 
     for preview in result.previews:
         others = result.formats[preview.reading] - 1
@@ -142,26 +143,23 @@ def _say_previews(result: "Ingestion") -> None:
         if preview.rows:
             say_table(list(vars(preview.rows[0])), [list(vars(r).values()) for r in preview.rows])
         say()
-    cells = f"{len(result.cells):,} new cells" if result.cells else "any new cells"
+    cells = counted(len(result.cells), "new cell") if result.cells else "any new cells"
     size = format_size(result.resolution)
     say(f"Nothing was written. This would add {cells} on {result.genome} at {size}.")
 
 
 def _say_ledger(result: "Ingestion") -> None:
-    from hiczarr.cli.output import say, say_table
+    from hiczarr.cli.output import say
+    from hiczarr.cli.qc import say_ledger
     from hiczarr.genome import format_size
+    from hiczarr.text import counted
 
     if result.run is None:
         say("Nothing to add: the store has all of these cells already.")
         return
-    cells = f"{len(result.cells):,} cell{'s' * (len(result.cells) != 1)}"
+    cells = counted(len(result.cells), "cell")
     size = format_size(result.resolution)
     say(f"Added {cells} with {result.contacts:,} contacts, on {result.genome} at {size}.")
     if result.already_stored:
         say(f"The store had {result.already_stored:,} of the inputs already.")
-    lines = {"read": result.rows_read, "kept": result.rows_kept}
-    lines |= {f"dropped: {why}": rows for why, rows in result.rows_dropped.items()}
-    total = max(result.rows_read, 1)
-    say_table(
-        ("", "rows", "share"), [(k, rows, f"{rows / total:.1%}") for k, rows in lines.items()]
-    )
+    say_ledger(result.rows_read, result.rows_kept, result.rows_dropped)

@@ -99,9 +99,12 @@ def _say(result: "QualityControl", dry_run: bool) -> None:
         [(name, *spread) for name, spread in result.measures.items()],
     )
     say()
-    rows = {"read": ledger.read, "kept": ledger.kept}
-    rows |= {f"dropped: {reason}": count for reason, count in ledger.dropped.items()}
-    say_table(
-        ("input", "rows", "share"),
-        [(name, count, f"{count / max(ledger.read, 1):.1%}") for name, count in rows.items()],
-    )
+    say_ledger(ledger.read, ledger.kept, ledger.dropped)
+
+
+def say_ledger(read: int, kept: int, dropped: dict[str, int]) -> None:
+    from hiczarr.cli.output import say_table
+
+    rows = {"read": read, "kept": kept} | {f"dropped: {why}": n for why, n in dropped.items()}
+    shares = [(name, count, f"{count / max(read, 1):.1%}") for name, count in rows.items()]
+    say_table(("", "rows", "share"), shares)

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hiczarr.errors import InputError
+from hiczarr.formats.contacts.streams import read_lines
 from hiczarr.genome import Chromosome, Genome
 
 MAX_CHROMOSOMES = 500
@@ -94,7 +95,7 @@ def load_genome(genome: str | Path) -> Genome:
     if name := _ALIASES.get(str(genome).lower()):
         return assembly(name)
     path = Path(genome).expanduser()
-    if not path.is_file():
+    if not path.exists() or path.is_dir():
         raise InputError(
             f"--genome {genome} is neither a file of chromosome sizes nor one of "
             f"{', '.join(ASSEMBLIES)}."
@@ -102,7 +103,7 @@ def load_genome(genome: str | Path) -> Genome:
     if path.stat().st_size > 50 * 2**20:
         raise InputError(f"{path} is too large for a file of chromosome sizes. Give its .fai.")
     sizes: list[Chromosome] = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(read_lines(path), 1):
         heading = not sizes and re.search(r"(?i)\b(size|length|len|bp|V2)s?\b|_(size|len)", line)
         if match := _SIZE.fullmatch(line.strip()):
             sizes.append(Chromosome(match[1], int(match[2])))

@@ -64,7 +64,9 @@ def test_the_ledger_has_every_row_and_the_measures_follow_the_pixels(tmp_path, s
         GOOD + "r|chr1|5|chr1|2000001|+|-|UU\nr|chr2|100|chr1|5|+|-|RU\nr|chr2|201|chr1|5|+|-|uu\n"
     )
     path = write(tmp_path / "a.pairs", f"{HEADER}\n{kept}{''.join(dropped.values())}")
-    bed = write(tmp_path / "b.bed", "track name=x\n2|100|150|why\n2|120|200\nchrY|1|2\n")
+    bed = write(
+        tmp_path / "b.bed", "track name=x\n2|1e+02|150|why, 1;2;3\n2, 120.0, 200\nchrY|1|2\n"
+    )
     finished = add(path, "--blacklist", bed, "--drop-out-of-range")
     cells = document(store, BatchCells)
     assert cells.rows_dropped == {reason: [1] for reason in dropped}
@@ -83,7 +85,8 @@ def test_the_ledger_has_every_row_and_the_measures_follow_the_pixels(tmp_path, s
         ("r||5|chr1|9|+|-|UU\n", "line 9: column 2 (chrom1) is empty"),
         ("r|chr1|0|chr1|9|+|-|UU\n", "--base 0"),
         ("r|chr1|5|chr2|6000001|+|-|UU\n", "line 9: position 6,000,001 is past the end of chr2"),
-        ("r|I|5|II|9|+|-|UU\n" * 9, "The file has I, II; custom has chr1, chr2, chrX"),
+        ("r|I|5|II|9|+|-|UU\n" * 9, "The file has I and II; custom has chr1, chr2 and chrX"),
+        ("r|chr1|5|chr1|9|+|-|FF\n" * 9, "The file has FF; pairtools writes UU"),
     ],
 )
 def test_a_bad_file_names_its_line_and_leaves_no_trace(tmp_path, store, add, row, message):
@@ -214,6 +217,20 @@ def library(path, depths):
     return write(path, f"{HEADER} CB\n{''.join(sorted(rows))}")
 
 
+def test_no_input_is_lost_or_doubled_in_silence(tmp_path, store, add):
+    path = library(tmp_path / "in/cells.pairs.gz", {"AA": 5})
+    assert add(tmp_path / "in", "--json").json["cells"] == ["cells_AA"]
+    assert "'again' of 'cells'" in add(path, "--name", "again").err
+    listing = write(tmp_path / "list", f"a|{path}\nb|{path}\n")
+    assert "both 'a' and 'b'" in add("--file-list", listing, fails=True).err
+
+
+@pytest.mark.parametrize("end", ["50,000", "50 000", "50.000"])
+def test_a_grouped_number_does_not_shorten_a_blacklisted_region(tmp_path, add, end):
+    bed = write(tmp_path / "b.bed", f"chr1|0|{end}\n")
+    assert "line 1" in add(pairs(tmp_path / "a.pairs", 0), "--blacklist", bed, fails=True).err
+
+
 def test_a_table_that_fits_no_cell_fails_before_the_commit(tmp_path, store, add):
     table = write(tmp_path / "t.tsv", "cell|label\nzzz|T\n")
     for path in (pairs(tmp_path / "a.pairs", 0), library(tmp_path / "lib.pairs", {"AA": 5})):
@@ -241,6 +258,14 @@ def test_barcodes_are_chosen_counted_and_added_later(tmp_path, store, add):
     assert stored(store) == {name: pixels_of(random_contacts(n, n)) for name, n in depths.items()}
     assert "different file" in add(library(tmp_path / "2/lib.pairs", {"AA": 7}), fails=True).err
     assert add(path, "--barcode-column", "none", "--json").json["contacts"] == 88
+
+
+def test_bare_barcodes_can_be_labelled_later_while_there_is_one_library(tmp_path, store, add, cli):
+    add(library(tmp_path / "one.pairs", {"AA": 5}))
+    table = write(tmp_path / "t.tsv", "barcode|label\nAA|T\n")
+    assert cli("cells", store, "--cells", table, "--json").json[0]["label"] == "T"
+    add(library(tmp_path / "two.pairs", {"CC": 5}))
+    assert "matches a cell" in cli("cells", store, "--cells", table, fails=True).err
 
 
 def test_empty_droplets_need_a_choice(tmp_path, store):

@@ -81,7 +81,7 @@ def test_triples_are_added_unless_they_are_mirrored(tmp_path, add, caplog):
         result, cells = add(tmp_path / "in")
     assert cells == {"G1_10": {(3, 5): 6, (6, 6): 1, (10, 11): 1}, "S_2": {(3, 5): 2, (6, 6): 1}}
     assert result.rows_dropped == {"mirrored": 1}
-    assert "1 mirrored" in caplog.text and "1 unequal" in caplog.text
+    assert "mirrored in 1 cell" in caplog.text and "unequal in 1 cell" in caplog.text
     assert add(tmp_path / "in", "t.zarr", triangles="add")[1]["S_2"][3, 5] == 4
 
 
@@ -95,10 +95,47 @@ def test_the_size_of_numbered_bins_is_checked_against_the_genome(tmp_path, add):
         add(coarse)
 
 
-def test_bin_starts_cannot_be_made_finer(tmp_path, add):
-    path = write(tmp_path / "a.txt", DIALECTS["bandnorm"].text(random_contacts(0)))
+@pytest.mark.parametrize(("offset", "base"), [(0, None), (1, None), (1, 1), (STEP // 2, None)])
+def test_bins_cannot_be_made_finer(tmp_path, add, offset, base):
+    rows = (f"chr1|{i % 7 * STEP + offset}|chr1|{i % 11 * STEP + offset}|2\n" for i in range(30))
+    path = write(tmp_path / "a.txt", "".join(rows))
     with pytest.raises(InputError, match="multiple of 500kb"):
-        add(path, resolution="100kb")
+        add(path, resolution="250kb", base=base)
+    assert add(path, base=base)[0].contacts == 60
+
+
+@pytest.mark.parametrize("size", [None, "1Mb"])
+def test_bin_numbers_do_not_pass_for_positions(tmp_path, add, size):
+    path = write(tmp_path / "a.txt", "".join(f"chr1|{i}|chr1|{i + 3}|2\n" for i in range(200)))
+    with pytest.raises(InputError, match="look like bin numbers"):
+        add(path, genome="hg19", input_resolution=size)
+
+
+@pytest.mark.parametrize("header", ["chr1|pos1|chr2|pos2|IF", "c1|p1|c2|p2|mapq"])
+def test_a_column_that_may_hold_counts_is_not_guessed_at(tmp_path, add, header):
+    contacts = random_contacts(0)
+    rows = "".join(f"{c1}|{p1}|{c2}|{p2}|3\n" for c1, p1, c2, p2 in contacts)
+    path = write(tmp_path / "a.txt", f"{header}\n{rows}")
+    with pytest.raises(InputError, match="may or may not hold counts") as refusal:
+        add(path)
+    columns = "".join(re.search(r"--columns (\S+); .* (,\S+)\.", str(refusal.value)).groups())
+    assert add(path, columns=columns)[1] == {"a": pixels_of(contacts, 3)}
+
+
+def test_unannounced_barcodes_are_not_pooled(tmp_path, add):
+    header = "#columns: readID chr1 pos1 chr2 pos2 strand1 strand2 BC\n"
+    rows = "".join(f"r|chr1|5|chr1|9|+|-|{base * 8}\n" for base in "ACA")
+    path = write(tmp_path / "a.pairs", header + rows)
+    with pytest.raises(InputError, match="--barcode-column 8"):
+        add(path)
+    assert list(add(path, barcode_column=8)[1]) == ["a_AAAAAAAA", "a_CCCCCCCC"]
+    assert list(add(path, "t.zarr", barcode_column="none")[1]) == ["a"]
+
+
+def test_numbered_cells_do_not_pass_for_numbered_rows(tmp_path, add):
+    path = write(tmp_path / "a.txt", "".join(f"{i * 7 % 80}|chr1|5|chr1|9\n" for i in range(160)))
+    with pytest.raises(InputError, match="more than one way"):
+        add(path)
 
 
 def test_adj_is_read_through_its_fragment_ends(tmp_path, add):
@@ -157,6 +194,9 @@ def test_containers(tmp_path, add):
     table.to_parquet(folder / "g.parquet")
     table.assign(cell="h", count=1.0).astype({"cell": "category"}).to_parquet(folder / "x.parquet")
     assert add(folder, genome=None)[1] == dict.fromkeys("abcdefgh", pixels_of(contacts))
+    table.assign(weight=2).to_parquet(tmp_path / "weighted.parquet")
+    with pytest.raises(InputError, match="'weight' may or may not hold counts"):
+        add(tmp_path / "weighted.parquet", "t.zarr")
     with pytest.raises(InputError, match="bins of 500kb, which do not add up to 100kb"):
         add(folder / "a.cool", "t.zarr", resolution="100kb")
     for name in ("a.cool", "f.hic", "g.parquet"):

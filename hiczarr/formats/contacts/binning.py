@@ -10,7 +10,7 @@ from hiczarr.numerics.jit import kernel
 # What is known of each chromosome name of a block.
 VERDICT, LENGTH, FIRST_BIN, ORIGIN, SHIFT = range(5)
 # What the positions of many rows suggest about their unit.
-SEEN, GRID, REACH = range(3)
+SEEN, FIRST, GRID, REACH = range(4)
 # Sums that cancel if every contact also stands mirrored.
 LOWER, BALANCE, CHECKSUM = range(3)
 
@@ -99,10 +99,13 @@ def place(
         )
         kept += 1
         tally[np.uint64(cell), CONTACTS] += count
-        if grid != 1:
+        if grid != 1:  # The greatest step that leads from the first position to every other.
+            if evidence[SEEN] + kept == 1:
+                evidence[FIRST] = raw1
             for raw in (raw1, raw2):
-                while raw:
-                    grid, raw = raw, grid % raw
+                step = abs(raw - evidence[FIRST])
+                while step:
+                    grid, step = step, grid % step
         if (at2 + scale) * PERCENT > (reach + 1) * length2:
             reach = (at2 + scale) * PERCENT // length2
         if counted and along1 != along2:

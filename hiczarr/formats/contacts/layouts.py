@@ -130,10 +130,15 @@ _NAMES = {
             ("pos", ("pos", "position", "coord", "cuts", "start", "bin", "fend")),
         )
     },
-    "count": ["count", "counts"],
+    "count": ["count", "counts", "rawcount", "ncontacts", "contacts"],
     "pair_type": ["pairtype"],
     "cell": ["cellname", "cell", "barcode", "cellbarcode", "barcode1", "cb", "cb1", "cellid"],
 }
+# Names of columns that hold numbers, but never counts.
+_NO_COUNT = re.compile(
+    r"(strands?|str|mapq|r?frags?|fragment|ends?|stop|phase|haplotype|allele|dist(ance)?|bins?"
+    r"|start|read|readid|readname|name|id|index|indexlevel0|unnamed0)?[12ab]?|phase0|.*(id|idx|len|size)[12]?"
+)
 
 
 @dataclass(frozen=True)
@@ -177,6 +182,11 @@ def format_named(name: str) -> str:
 def plain(name: str) -> str:
     """A column's name without case or punctuation."""
     return re.sub(r"[\W_]+", "", name.lower())
+
+
+def may_count(name: str) -> bool:
+    """Whether, for all that its name says, a column could hold counts."""
+    return not _NO_COUNT.fullmatch(plain(name))
 
 
 def roles_of(names: tuple[str, ...]) -> tuple[str, ...]:

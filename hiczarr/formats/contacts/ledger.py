@@ -39,6 +39,11 @@ def dropped_in(tally: np.ndarray) -> dict[str, int]:
     return {reason.words: counts[reason] for reason in Reason if counts[reason]}
 
 
+def is_pair_type(code: str) -> bool:
+    """Whether pairtools could have written this."""
+    return code == "." or (len(code) == 2 and set(code.upper()) <= set("URNMWDXC"))
+
+
 def reason_of_pair_type(code: str) -> int:
     """pairtools keeps a duplicate's coordinates, and writes some letters in lower case."""
     code = code.upper()

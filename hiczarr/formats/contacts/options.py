@@ -25,9 +25,9 @@ class ReadOptions:
 
     def positions(self, base: int, roles: tuple[str, ...]) -> Coordinates:
         """Coordinates in base pairs. Those from 0, or with counts, may really be bins' starts."""
-        stated = self.input_resolution or self.base == 1
         base = base if self.base is None else self.base
-        return Coordinates(base, assumed=not stated and (base == 0 or "count" in roles))
+        assumed = self.input_resolution != 1 and (base == 0 or "count" in roles)
+        return Coordinates(base, assumed=assumed, bin_size=self.input_resolution or 0)
 
     def best_of(self, sizes: list[int], shown: str) -> int:
         """The coarsest of a file's bin sizes that the store's bins can be made from."""

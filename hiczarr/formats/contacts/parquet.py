@@ -14,6 +14,7 @@ from hiczarr.formats.contacts import rows as field
 from hiczarr.formats.contacts.layouts import roles_of
 from hiczarr.formats.contacts.options import ENDS, ReadOptions, holds_names
 from hiczarr.formats.contacts.rows import BLOCK_ROWS, ROLES, Rows, Source, whole_numbers
+from hiczarr.formats.contacts.unread import require_barcodes_read, require_counts_read
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,8 @@ class ParquetSource(Source):
 def sources(path: Path, shown: str, options: ReadOptions) -> Iterator[Source]:
     with _parquet(path, shown) as file:
         names = tuple(file.schema_arrow.names)
+        first = next(file.iter_batches(5, use_threads=False), None)
+        columns = [map(str, column.to_pylist()) for column in first.columns] if first else []
     roles = options.mapped(names, len(names), shown) if options.columns else roles_of(names)
     if missing := ENDS - set(roles):
         raise InputError(
@@ -70,6 +73,11 @@ def sources(path: Path, shown: str, options: ReadOptions) -> Iterator[Source]:
             "Name them with --columns chrom1=NAME,pos1=NAME,chrom2=NAME,pos2=NAME."
         )
     roles = options.with_barcode(roles, names, len(names), shown)
+    if not options.columns:
+        rows = list(map(list, zip(*columns, strict=True)))
+        if options.barcode_column is None:
+            require_barcodes_read(roles, rows, shown)
+        require_counts_read(roles, names, rows, shown)
     yield ParquetSource(
         path=path,
         shown=shown,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hiczarr.errors import InputError
 from hiczarr.formats.contacts.streams import read_lines
+from hiczarr.text import counted, listed
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +21,8 @@ _PERCENTAGES = re.compile(r".*[._]percentages(\.txt)?(\.gz)?")
 _FENDS = re.compile(r".*\.fends(\.gz)?")
 # What lies beside contact files and is none. Anything else must be read, or refused.
 _COMPANION = re.compile(
-    r"(readme|licen[cs]e|md5sums?|sha\d+sums?|filelist|cells|labels|metadata)(\.[a-z]+)*"
+    r"(readme|licen[cs]e|md5sums?|sha\d+sums?|filelist|cells|labels|metadata)"
+    r"(\.(txt|[ct]sv|rst|xls|ods))?(\.gz)?"
     r"|thumbs\.db|desktop\.ini|.*[._]assignments(\.txt)?(\.gz)?"
     r"|.*\.(px2|tbi|csi|fai|sizes|md5|md|json|ya?ml|log|stats|pickle|labeled|xlsx|pdf|png|html)",
     re.IGNORECASE,
@@ -51,7 +53,7 @@ def find_inputs(
     if not entries:
         raise InputError("Name at least one contact file, folder or glob, or - for standard input.")
     skipped = {_identity(path) for path in known if path.exists()}
-    contacts: dict[object, Input] = {}
+    contacts: dict[Path, Input] = {}
     percentages, fends, companions = [], [], []
     for text, name in entries:
         for file, by_name in _expand(text, scratch):
@@ -63,16 +65,19 @@ def find_inputs(
             elif not by_name and _COMPANION.fullmatch(base):
                 companions.append(base)
             elif not (skipped and not by_name and _identity(file.path) in skipped):
-                contacts.setdefault(file.path, Input(file.path, file.shown, name))
+                earlier = contacts.get(file.path, file).name
+                if name and earlier not in (None, name):
+                    raise InputError(
+                        f"{listing} names {text} both {earlier!r} and {name!r}. Keep one line."
+                    )
+                contacts[file.path] = Input(file.path, file.shown, name or earlier)
             if len(contacts) > MAX_FILES:
                 raise InputError(f"One ingest takes {MAX_FILES:,} files. Give them in batches.")
     if companions:
-        names = ", ".join(sorted(set(companions))[:5])
-        logger.info(
-            "Passed over %d files whose names are not of contacts: %s.", len(companions), names
-        )
+        names = listed(sorted(set(companions)))
+        logger.info("Passed over %s by name: %s.", counted(len(companions), "file"), names)
     if not contacts:
-        raise InputError(f"There are no contact files in {', '.join(t for t, _ in entries[:5])}.")
+        raise InputError(f"There are no contact files in {listed(t for t, _ in entries)}.")
     tables = [path for path in dict.fromkeys(percentages) if _identity(path) not in skipped]
     return Found(list(contacts.values()), tables, fends[0] if len(set(fends)) == 1 else None)
 
@@ -91,7 +96,10 @@ def _listed(listing: Path) -> Iterator[tuple[str, str | None]]:
         places = (listing.parent / Path(text).expanduser(), Path(text))
         found = next((path for path in places if os.path.exists(path)), None)  # noqa: PTH110
         if found is None:
-            raise InputError(f"{listing}, line {number}: there is no file {text[:200]!r}.")
+            raise InputError(
+                f"{listing}, line {number}: there is no file {text[:200]!r}. Each line must be a "
+                "path, or a name, a tab and a path, with no header above."
+            )
         yield str(found), name or None
 
 

@@ -1,6 +1,7 @@
 """Rows placed on a genome's bins, with a message for each way in which that goes wrong."""
 
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,13 @@ from hiczarr.errors import InputError
 from hiczarr.formats.assemblies import assemblies_holding, species_of
 from hiczarr.formats.contacts import binning
 from hiczarr.formats.contacts import rows as field
-from hiczarr.formats.contacts.ledger import KEPT, Reason, reason_of_pair_type
+from hiczarr.formats.contacts.ledger import KEPT, Reason, is_pair_type, reason_of_pair_type
 from hiczarr.formats.contacts.matching import Matcher
 from hiczarr.formats.contacts.rows import Coordinates, Rows, Source
 from hiczarr.formats.contacts.target import Target
 from hiczarr.formats.pixels import MAX_COUNT
 from hiczarr.genome import format_size
+from hiczarr.text import listed, shorten
 
 MAX_CONTIGS = 200_000
 _NONE = np.empty(0, np.int64)
@@ -34,6 +36,7 @@ class Notice:
     """The chromosome names whose rows were dropped, and why."""
     symmetry: np.ndarray
     drop_lower: bool
+    pair_types: set[str]
 
     @property
     def mirrored(self) -> bool:
@@ -59,7 +62,8 @@ class Placer:
         self._tables: dict[Coordinates, np.ndarray] = {}
 
     def notice(self, drop_lower: bool = False) -> Notice:
-        return Notice({}, np.zeros(3, np.int64), drop_lower or self.target.triangles == "mirrored")
+        drop_lower |= self.target.triangles == "mirrored"
+        return Notice({}, np.zeros(3, np.int64), drop_lower, set())
 
     def place(
         self,
@@ -73,7 +77,7 @@ class Placer:
         coordinates = source.coordinates
         if coordinates not in self._tables:
             self._tables[coordinates] = self._table(coordinates)
-            self._evidence[coordinates] = source, np.zeros(3, np.int64)
+            self._evidence[coordinates] = source, np.zeros(4, np.int64)
         matches = [self._matcher.match(name, source.shown) for name in rows.chromosomes]
         chromosomes = self._tables[coordinates][[index for index, _ in matches]]
         for code, (_, verdict) in enumerate(matches):
@@ -84,6 +88,7 @@ class Placer:
                 f"{source.shown} names over {MAX_CONTIGS:,} chromosomes, such as "
                 f"{_some(list(notice.strays))}. Check the columns with --dry-run."
             )
+        notice.pair_types.update(rows.pair_types[:100])
         pair_types = np.array([reason_of_pair_type(code) for code in rows.pair_types], np.int64)
         placed = Placed(*(np.empty(rows.size, kind) for kind in (np.int64, np.int32, np.int32)))
         target = self.target
@@ -118,6 +123,13 @@ class Placer:
                 f"The file has {_some(names)}; {genome.name} has "
                 f"{_some([c.name for c in genome.chromosomes])}. {remedy}"
             )
+        unusable = counts[Reason.UNUSABLE_PAIR_TYPE]
+        if unusable > kept and (odd := sorted(filterfalse(is_pair_type, notice.pair_types))):
+            raise InputError(
+                f"{shown}: {unusable:,} of its {read:,} rows have no usable pair type. The file "
+                f"has {_some(odd)}; pairtools writes UU, UR and RU. If that column is no pair "
+                "type, leave it out of a --columns map."
+            )
         if outside > kept and read >= 100:
             raise InputError(
                 f"{shown}: {outside:,} of its {read:,} rows lie past the ends of {genome.name}'s "
@@ -128,7 +140,7 @@ class Placer:
         """Refuse coordinates that nothing stated and that the rows so far contradict."""
         resolution = self.target.resolution
         for coordinates, (source, evidence) in self._evidence.items():
-            seen, grid, reach = evidence.tolist()
+            seen, first, grid, reach = evidence.tolist()
             if not coordinates.assumed:
                 continue
             if coordinates.scale > 1:
@@ -138,19 +150,21 @@ class Placer:
                         f"only {reach}% along any chromosome. Give the size of its bins with "
                         "--input-resolution."
                     )
-            elif seen >= 20 and grid >= 1000 and (coordinates.base or resolution % grid):
-                size = format_size(grid)
-                remedy = f"Use --resolution {size} or a multiple" * bool(resolution % grid)
-                raise InputError(
-                    f"{source.shown}: every position is a multiple of {size}, as the starts of "
-                    f"bins are. {remedy or 'Give --base 0'}; or, if its bins are finer, give "
-                    "--input-resolution."
-                )
+            elif seen >= 20 and grid >= 1000 and not coordinates.bin_size:
+                size, offset = format_size(grid), first % grid
+                remedy = "Give --base 0" * (offset < coordinates.base)
+                remedy = f"Use --resolution {size} or a multiple" if resolution % grid else remedy
+                if remedy and offset in (0, 1, grid // 2):
+                    raise InputError(
+                        f"{source.shown}: every position is {f'{offset:,} over ' * bool(offset)}a "
+                        f"multiple of {size}, as those of bins are. {remedy}; or, if its bins are "
+                        "finer, give --input-resolution."
+                    )
             elif seen >= 200 and reach < 1 and self._lengths.max() > 10**7 and grid == 1:
                 raise InputError(
                     f"{source.shown}: no position is over 1% along its chromosome, so they look "
-                    "like bin numbers. For base pairs, give --input-resolution 1; for bins, "
-                    "multiply them by their size."
+                    "like bin numbers. If so, multiply them by the bins' size; if they are base "
+                    "pairs, give --input-resolution 1."
                 )
 
     def _table(self, coordinates: Coordinates) -> np.ndarray:
@@ -193,4 +207,4 @@ class Placer:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(name[:40] for name in names[:6]) + ", ..." * (len(names) > 6)
+    return listed(shorten(name, 40) for name in names)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +17,7 @@ from hiczarr.formats.contacts.options import ENDS, ReadOptions, holds_names
 from hiczarr.formats.contacts.rows import Coordinates, Source
 from hiczarr.formats.contacts.streams import opened
 from hiczarr.formats.contacts.text import TextSource
+from hiczarr.formats.contacts.unread import require_barcodes_read, require_counts_read
 
 # A container's first bytes, and the module whose `sources` opens it.
 _CONTAINERS = {b"\x89HDF\r\n": "coolers", b"HIC\0": "hic", b"PAR1": "parquet"}
@@ -67,7 +69,8 @@ def _text_source(path: Path, shown: str, head: Head, options: ReadOptions) -> Te
     declared = declared_sizes(head.comments)
     if not head.lines:
         return TextSource(path=path, shown=shown, format="empty", declared=declared)
-    widths = [len(fields) for fields in head.fields(5)]
+    rows = head.fields(5)
+    widths = [len(fields) for fields in rows]
     width = max(widths, key=widths.count)
     layout, roles = _layout(head, width, shown, options)
     if set(roles[width:]) - {"."}:
@@ -77,6 +80,11 @@ def _text_source(path: Path, shown: str, head: Head, options: ReadOptions) -> Te
             f"{head.lines[0][:120]!r}."
         )
     roles = options.with_barcode(roles, head.names, width, shown)
+    if not options.columns:
+        if options.barcode_column is None:
+            require_barcodes_read(roles, rows, shown)
+        if layout.name not in ("pairs", "hickit", "adj"):  # There, a row is always one contact.
+            require_counts_read(roles, head.names, rows, shown)
     source = TextSource(
         path=path,
         shown=shown,
@@ -172,7 +180,9 @@ def _kind_of_first(values: list[str]) -> str | None:
     """Whether a column numbers the rows, names cells, or could be either."""
     counts = Counter(values)
     if all(value.isdecimal() for value in counts):
-        return "serial" if 2 * len(counts) > len(values) else None
+        # Numbered cells, interleaved, are mostly distinct too, but come again out of turn.
+        numbering = len(counts) == len(values) or values == sorted(values, key=Decimal)
+        return "serial" if numbering and 2 * len(counts) > len(values) else None
     if set(counts) == {"."}:
         return "serial"
     dna = all(re.fullmatch(r"[ACGTN]{6,}(-\d+)?", value) for value in counts)

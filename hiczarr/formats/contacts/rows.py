@@ -69,6 +69,8 @@ class Coordinates:
     """Positions are bins that are numbered on from one chromosome to the next."""
     assumed: bool = False
     """Nothing states the above, so the positions must bear it out."""
+    bin_size: int = 0
+    """Where positions are bins' starts, the size that the user gave for those bins."""
 
     def __str__(self) -> str:
         unit = "positions" if self.scale == 1 else f"{format_size(self.scale)} bins"

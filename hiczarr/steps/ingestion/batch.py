@@ -18,6 +18,7 @@ from hiczarr.steps.ingestion.selection import Selection
 from hiczarr.steps.job import Job
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store
+from hiczarr.text import counted, listed
 
 logger = logging.getLogger(__name__)
 
@@ -172,10 +173,14 @@ def _tell_of_oddities(outcomes: list[Outcome], cells: list[StoredCell], target: 
         logger.warning(
             "Rows on %s are dropped: %s has no such chromosome.", names, target.genome.name
         )
-    if empty := [cell.name for cell in cells if not cell.contacts]:
-        logger.warning("%d cells have no contacts; the first is %r.", len(empty), empty[0])
+    if empty := [repr(cell.name) for cell in cells if not cell.contacts]:
+        logger.warning(
+            "There are no contacts in %s: %s.", counted(len(empty), "cell"), listed(empty)
+        )
     reasons = Counter(why for cell in cells for why in cell.rows_dropped)
     if mirrored := reasons[Reason.MIRRORED.words]:
-        logger.info("Triangles: %d mirrored cells, whose lower one is dropped.", mirrored)
+        logger.info(
+            "Triangles: mirrored in %s, so the lower is dropped.", counted(mirrored, "cell")
+        )
     if added := sum(outcome.both_triangles for outcome in outcomes):
-        logger.info("Triangles: %d unequal pairs of upper and lower, which are added.", added)
+        logger.info("Triangles: unequal in %s, so both are added.", counted(added, "cell"))

@@ -30,6 +30,7 @@ from hiczarr.steps.job import Job, Memory, Scheduler, Where
 from hiczarr.steps.qc import record_rules
 from hiczarr.steps.tables import read_table
 from hiczarr.store.store import Store
+from hiczarr.text import counted
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +96,7 @@ def run_ingest(
             )
 
         for reading, count in formats.items() if units else ():
-            logger.info("Format of %s: %s.", f"{count:,} files" if count > 1 else "1 file", reading)
+            logger.info("Format of %s: %s.", counted(count, "file"), reading)
         opened = store or Store.create(where, target.genome, target.resolution)
         try:
             with Job.start(opened, scheduler, memory) as job:

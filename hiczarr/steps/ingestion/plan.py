@@ -15,6 +15,7 @@ from hiczarr.schema.ingest import Barcodes, BatchCells, IngestParameters, Source
 from hiczarr.steps.ingestion.naming import cell_name, require_few
 from hiczarr.steps.ingestion.survey import Surveyed
 from hiczarr.store.store import Store
+from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
 
@@ -124,21 +125,25 @@ def new_units(units: list[Unit], held: Holdings, selection: str) -> list[Unit]:
     by_origin: dict[Origin, list[str]] = {}
     for name, origin in held.origins.items():
         by_origin.setdefault(origin, []).append(name)
+    libraries = {origin: name for name, origin, _ in sorted(held.libraries)}
     copies = []
     for unit in units:
         origin = unit.origin
         if unit.barcoded:
             if (unit.name, origin, selection) not in held.libraries:
                 new.append(replace(unit, known=frozenset(by_origin.get(origin, ()))))
+                if (twin := libraries.setdefault(origin, unit.name)) != unit.name:
+                    copies.append(f"{unit.name!r} of {twin!r}")
         elif not held.has(unit.name, origin, unit.shown):
             new.append(unit)
             twins = by_origin.setdefault(origin, [])
             if twins and unit.sources[0].member is None and unit.sources[0].format != "empty":
-                copies.append(f"{unit.name!r} and {twins[0]!r}")
+                copies.append(f"{unit.name!r} of {twins[0]!r}")
             twins.append(unit.name)
     if copies:
         logger.warning(
-            "%d cells are copies of others, byte for byte, as are %s.", len(copies), copies[0]
+            "Some files are copies, byte for byte, and their cells will count twice: %s.",
+            listed(copies),
         )
     return new
 

@@ -13,6 +13,7 @@ from hiczarr.formats.contacts.ledger import CONTACTS, KEPT, Reason
 from hiczarr.formats.contacts.streams import read_lines
 from hiczarr.schema.ingest import IngestParameters
 from hiczarr.schema.store import digest_of
+from hiczarr.text import listed
 
 # Past either of these, taking every barcode as a cell would fill the store with empty droplets.
 _MANY_BARCODES = 200_000
@@ -50,6 +51,8 @@ class Selection:
         """Which of the `real` barcodes become cells."""
         contacts = tally[:, CONTACTS]
         self.require_choice(0, int(((contacts > 0) & (contacts < _SHALLOW)).sum()), shown)
+        if not real.any():
+            raise InputError(f"No row of {shown} has a barcode. Check --barcode-column.")
         chosen = real
         if (allowed := self.allowed) is not None:
             chosen = real & np.array(
@@ -58,7 +61,8 @@ class Selection:
             if not chosen.any():
                 raise InputError(
                     f"No barcode of {shown} is in --barcodes. The file has "
-                    f"{', '.join(barcodes[:3])}; the list has {', '.join(sorted(allowed)[:3])}."
+                    f"{listed(barcodes, 3)}; the list's first column has "
+                    f"{listed(sorted(allowed), 3)}."
                 )
         own, foreign = tally[:, KEPT], tally[:, Reason.OTHER_SPECIES]
         pure = own >= (self.min_purity or 0) * (own + foreign)
