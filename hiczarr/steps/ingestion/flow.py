@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hiczarr.errors import HiczarrError, InputError
+from hiczarr.errors import HiczarrError, InputError, StoreError
 from hiczarr.execution.executor import Executor
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.formats.contacts.blacklist import read_blacklist
@@ -172,9 +172,12 @@ def _add_cells(job: Job, plan: Plan, units: list[Unit], held: Holdings) -> Run |
             return make_batch(job, units, plan.parameters, plan.target, plan.selection, accept)
         except NothingNewError:
             break
-        except OvertakenError:
-            held = Holdings.of(job.store)
-            units = new_units(units, held, plan.selection.digest)
+        except (OvertakenError, StoreError):
+            # A maker of this same run who was overtaken first has removed the folder they shared.
+            job.store.refresh()
+            held, tried = Holdings.of(job.store), units
+            if (units := new_units(tried, held, plan.selection.digest)) == tried:
+                raise
     accept([])
     return None
 
