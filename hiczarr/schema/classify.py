@@ -52,6 +52,7 @@ Settings = MultiviewSettings | StackSettings | ScannSettings | BaseSettings
 
 class ClassifyParameters(Parameters):
     step: ClassVar[str] = "classify"
+    algorithm: ClassVar[int] = 2
 
     label: str
     model: Annotated[Settings, Field(discriminator="name")]

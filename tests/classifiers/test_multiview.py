@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
 from scipy.stats import multivariate_t
+from sklearn.linear_model import Ridge
 
 from hiczarr.classifiers.multiview.design import Design
 from hiczarr.classifiers.multiview.discriminant import Discriminant, Evidence, sampling_covariance
@@ -90,6 +91,26 @@ def test_a_new_type_is_novel_and_new_cells_of_old_types_are_not(deep):
     assert (model.scores(contacts(draw([3] * 20, 20_000))).novelty > limit).all()
 
 
+def test_a_few_sparse_training_cells_do_not_make_every_new_cell_novel():
+    """Types that differ in decay, on so many pixels that a cell's own stand out in their sum."""
+    bins, rng = np.array([240, 200]), np.random.default_rng(0)
+    bin1, bin2 = np.nonzero(np.triu(block_diag(*(np.ones((n, n)) for n in bins))))
+    labels = np.arange(75) % 3
+    means = (1.0 + bin2 - bin1) ** -(1 + labels[:, None] / 8)
+    counts = rng.poisson(1500 * means / means.sum(axis=1, keepdims=True))
+
+    def read(rows):
+        cell, pixel = np.nonzero(counts[rows])
+        where = np.array([cell, bin1[pixel], bin2[pixel]], np.int32)
+        return Contacts(len(rows), *where, counts[rows][cell, pixel].astype(np.float32))
+
+    model, validation = fit_multiview(
+        TrainingCells(read, labels[:15], 3, bins), MultiviewSettings(), seed=0
+    )
+    novelty = model.scores(read(np.arange(15, 75))).novelty
+    assert np.mean(novelty > validation.scores.novelty.max()) < 0.1
+
+
 def test_cells_without_their_diagonal_keep_their_type_and_novelty(deep):
     cells = draw(LABELS, 2000, seed=1)
     without = np.triu(cells, 1)
@@ -149,12 +170,12 @@ def test_each_fold_equals_a_ridge_regression_without_it():
     rows, weight = rng.normal(size=(30, 50)).astype(np.float32), rng.uniform(0.2, 3, 30)
     groups = Groups(np.arange(30) % 3, np.arange(30) % 4, weight)
     unit, kept = np.median((rows**2).sum(axis=1)), groups.fold != 1
-    design = np.column_stack([rows, np.sqrt(unit * weight)])[kept]
-    targets = (np.eye(3)[groups.label] * np.sqrt(weight)[:, None])[kept]
-    solved = np.linalg.solve(design.T @ design + 0.7 * unit * np.eye(51), design.T @ targets)
+    cells, targets = rows / np.sqrt(weight)[:, None], np.eye(3)[groups.label]
+    solved = Ridge(0.7 * unit).fit(cells[kept], targets[kept], weight[kept]).coef_
     sizes = np.bincount(groups.label[kept], weight[kept])
-    expected = (solved[:-1] * sizes.mean() / sizes).T
-    np.testing.assert_allclose(FoldedRidge(rows, groups, 0.7).without(1), expected, atol=1e-6)
+    expected = solved * (sizes.mean() / sizes)[:, None]
+    found = FoldedRidge(rows, groups, 0.7).without(1) @ rows
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_the_discriminant_separates_biology_from_sampling():

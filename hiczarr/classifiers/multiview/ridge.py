@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 _PRIOR_ROWS = 100
+_FREE_INTERCEPT = 1e4
+"""Rows are centred on a mean that includes the fold left out. Only a free intercept cancels it."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,14 @@ class FoldedRidge:
         root, gram = np.sqrt(groups.weight), (rows @ rows.T).astype(np.float64)
         unit = float(np.median(np.diag(gram))) or 1.0
         self._inverse = np.linalg.inv(
-            gram + unit * (np.outer(root, root) + penalty * np.eye(len(root)))
+            gram + unit * (_FREE_INTERCEPT * np.outer(root, root) + penalty * np.eye(len(root)))
         )
         self._targets = np.eye(groups.label.max() + 1)[groups.label] * root[:, None]
         self._dual = self._inverse @ self._targets
-        self._rows, self._fold = rows, groups.fold
+        self._fold = groups.fold
 
     def without(self, fold: int) -> np.ndarray:
-        """Classes by features: weights that have seen no label of this fold.
+        """Classes by rows: how much of each row is in the weights. Those of this fold have none.
 
         Each class's are divided by its size, so that they follow its mean and not its sum.
         """
@@ -63,4 +65,4 @@ class FoldedRidge:
         dual[out] = 0
         sizes = np.square(np.delete(self._targets, out, axis=0)).sum(axis=0)
         dual *= np.divide(sizes.mean(), sizes, np.zeros_like(sizes), where=sizes > 0)
-        return dual.T.astype(np.float32) @ self._rows
+        return dual.T.astype(np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -80,9 +81,11 @@ class Regression:
         self, name: str, views: Views, sums: Sums, usual: Contacts, penalty: float
     ) -> None:
         """`usual` has where a contact of each stratum falls. The view's sums are overwritten."""
-        rows = sums.pools[name]
+        rows = self._rows = sums.pools[name]
         support = np.count_nonzero(rows, axis=0)
-        self._expected = views.pooled(name, usual)
+        self._pool = partial(views.pooled, name)
+        self._expected = self._pool(usual)
+        self._strata = sums.strata / np.sqrt(sums.groups.weight[:, None], dtype=np.float32)
         self._counted = VIEWS[name].counted(usual.cells)
         rows -= sums.strata @ self._expected
         self._mean = centre(rows, sums.groups.weight)
@@ -90,7 +93,14 @@ class Regression:
         rows /= self._spread
         self._ridge = FoldedRidge(rows, sums.groups, penalty)
 
-    def without(self, fold: int) -> Template:
-        pools = self._ridge.without(fold) / self._spread
+    def without(self, fold: int, usual: Contacts) -> Template:
+        """`usual` is now of the other folds alone.
+
+        The fold's own contacts are in what was taken from each row. Left in the weights, they
+        would move its cells' scores, and new cells would look unlike them.
+        """
+        dual = self._ridge.without(fold)
+        own = dual @ self._strata @ (self._expected - self._pool(usual))
+        pools = (dual @ self._rows + own / self._spread) / self._spread
         offsets = np.outer(pools @ self._mean, self._counted)
         return Template(pools, pools @ self._expected.T + offsets)

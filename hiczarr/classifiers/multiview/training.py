@@ -1,4 +1,4 @@
-"""Fitting the multiview model, in three passes over blocks of cells and in bounded memory."""
+"""Fitting the multiview model, in a few passes over blocks of cells and in bounded memory."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from hiczarr.classifiers.multiview.held_out import HeldOut, hold_out
 from hiczarr.classifiers.multiview.model import MultiviewModel
 from hiczarr.classifiers.multiview.pooled_map import PooledMap
 from hiczarr.classifiers.multiview.templates import Regression, Template, add_up
-from hiczarr.classifiers.multiview.views import Views, depth, distance_strata
+from hiczarr.classifiers.multiview.views import Views
 from hiczarr.classifiers.scores import Validation
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.multiview import MultiviewSettings
@@ -38,26 +38,25 @@ def fit_multiview(
     read = _Reader(cells.read)
     sample = [block for block in design.blocks if block.sampled]
 
-    pooled, strata, depths = PooledMap(cells.bins), distance_strata(cells.bins), []
-    for contacts in map(read, sample):
-        depths.append(depth(contacts.by_distance(strata)))
-        pooled.add(contacts, np.minimum(1, np.median(depths[-1]) / depths[-1]))
-    views, usual = Views(cells.bins, pooled.loadings(settings.patterns)), pooled.by_stratum(strata)
+    pooled = PooledMap(cells.bins)
+    depths = np.concatenate([pooled.add(read(block)) for block in sample])
+    views, usual = Views(cells.bins, pooled.loadings(settings.patterns)), pooled.by_stratum()
 
     blocks = ((block, read(block)) for block in design.blocks)
-    sums = add_up(views, design, blocks, float(np.median(np.concatenate(depths))))
+    sums = add_up(views, design, blocks, float(np.median(depths)))
     regressions = {n: Regression(n, views, sums, usual, settings.penalty) for n in views.pools}
 
     rng = np.random.default_rng(seed)
     parts: list[HeldOut] = []
     mean: dict[str, Template] = {}
     for done, fold in enumerate(sorted({block.fold for block in sample}), 1):
-        templates = {name: regression.without(fold) for name, regression in regressions.items()}
+        held_out = [block for block in sample if block.fold == fold]
+        usual = pooled.without(map(read, held_out)).by_stratum()
+        templates = {name: own.without(fold, usual) for name, own in regressions.items()}
         # The model is the mean of the folds', so new cells score on the scale that these do.
         mean = {n: mean.get(n, own).towards(own, 1 / done) for n, own in templates.items()}
-        for block in sample:
-            if block.fold == fold:
-                parts += hold_out(views, templates, block, read(block), rng)
+        for block in held_out:
+            parts += hold_out(views, templates, block, read(block), rng)
 
     held, log_priors = HeldOut.joined(parts), np.full(cells.classes, -np.inf)
     log_priors[present] = (1 - settings.balance) * np.log(sizes)
