@@ -17,10 +17,10 @@ _WRITES = ("os.link", "os.mkdir", "os.remove", "os.rmdir")
 class Command:
     """Runs command lines in turn. It sends itself `signal` just before write number `at`."""
 
-    def __init__(self, folder, *lines, signal=None, at=None, largest_file=None, user=None):
+    def __init__(self, folder, *lines, signal=None, at=None, largest_file=None):
         self._output = folder / f"output-{os.urandom(4).hex()}"
         lines = [list(map(str, line)) for line in lines]
-        arguments = (lines, self._output, dict(os.environ), signal, at, largest_file, user)
+        arguments = (lines, self._output, dict(os.environ), signal, at, largest_file)
         self._process = _context.Process(target=_run, args=arguments)
         self._process.start()
 
@@ -35,7 +35,7 @@ class Command:
         return int(self.output.rpartition("writes: ")[2])
 
 
-def _run(lines, output, environment, signal, at, largest_file, user):
+def _run(lines, output, environment, signal, at, largest_file):
     from hiczarr.cli.main import run
 
     os.environ.update(environment)
@@ -49,8 +49,6 @@ def _run(lines, output, environment, signal, at, largest_file, user):
     sys.addaudithook(watch)
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-    if user:
-        os.seteuid(user)
     code = next(filter(None, map(run, lines)), 0)
     print(f"writes: {next(writes)}")  # noqa: T201
     sys.exit(code)

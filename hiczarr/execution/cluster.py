@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
+import dask.config
 from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed.comm import CommClosedError
 
-from hiczarr.errors import ResourceError
+from hiczarr.errors import HiczarrError, ResourceError
 from hiczarr.execution.allowance import format_bytes
 from hiczarr.execution.progress import Advance
 from hiczarr.version import __version__
@@ -21,12 +23,14 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def connect(scheduler: str | Path | Client, cores: int, memory: int) -> Iterator[Client]:
+def connect(scheduler: str | Client, cores: int, memory: int) -> Iterator[Client]:
     if isinstance(scheduler, Client):
         yield scheduler
     elif scheduler == "local":
         workers = max(1, min(cores, memory // 10**9))
         with (
+            # Workers hold no results that they could give up, so a paused one would never resume.
+            dask.config.set({"distributed.worker.memory.pause": False}),
             LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -40,9 +44,8 @@ def connect(scheduler: str | Path | Client, cores: int, memory: int) -> Iterator
         ):
             yield client
     else:
-        where = "scheduler_file" if isinstance(scheduler, Path) else "address"
         try:
-            client = Client(**{where: str(scheduler)}, set_as_default=False, timeout=10)
+            client = Client(scheduler, set_as_default=False, timeout=10)
         except (OSError, ValueError) as error:
             raise ResourceError(f"No Dask scheduler answers at {scheduler}: {error}") from None
         with client:
@@ -53,11 +56,11 @@ class Cluster:
     """A client whose workers have been checked."""
 
     def __init__(self, client: Client, probe: Callable[[], Any]) -> None:
-        self._client = client
+        self._client, self._probe = client, probe
         if not client.nthreads():
             logger.info("Waiting for the cluster's first worker.")
             client.wait_for_workers(1)
-        self._check(probe)
+        self._check()
 
     def stream(
         self, task: Callable[[T], R], items: Sequence[T], memory: int, advance: Advance
@@ -88,6 +91,14 @@ class Cluster:
                 "One task killed several workers in turn, most likely for lack of memory. "
                 "Give each worker more; the same command then resumes."
             ) from None
+        except (CancelledError, CommClosedError):
+            raise ResourceError(
+                "The Dask scheduler has stopped, or has cancelled the work. "
+                "The same command resumes it."
+            ) from None
+        except Exception:
+            self._check()  # The fault may be that of a worker that joined late.
+            raise
         finally:
             self._client.cancel(list(numbers))
 
@@ -106,21 +117,21 @@ class Cluster:
             return max(1, 2 * sum(threads))  # Each thread's next task is already waiting.
         return sum(map(min, fits, threads))
 
-    def _check(self, probe: Callable[[], Any]) -> None:
+    def _check(self) -> None:
         def installed() -> str:  # Nested, so that it travels to a worker without hiczarr.
             import hiczarr.version
 
             return hiczarr.version.__version__
 
         for worker, found in self._client.run(installed, on_error="return").items():
-            if found != __version__:
+            if found != __version__ and not isinstance(found, OSError):  # Not one that just left.
                 has = f"hiczarr {found}" if isinstance(found, str) else "no hiczarr"
                 raise ResourceError(
                     f"Worker {worker} has {has}, and this command is {__version__}. "
                     "Start the workers from the same environment."
                 )
-        for worker, found in self._client.run(probe, on_error="return").items():
-            if isinstance(found, Exception):
+        for worker, found in self._client.run(self._probe, on_error="return").items():
+            if isinstance(found, HiczarrError):
                 raise ResourceError(
                     f"Worker {worker} cannot see the store: {found} Put the store on a disk that "
                     "every worker mounts at the same path, or in a bucket whose keys they have."

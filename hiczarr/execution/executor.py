@@ -1,5 +1,6 @@
 """Choosing a Dask scheduler, and mapping tasks over it within a memory budget."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -26,7 +27,8 @@ Preference = Literal["threads", "processes"]
 
 PROCESS_BYTES = 300 * 10**6
 """What a Python process holds once the numeric libraries are loaded."""
-_LOCAL = ("threads", "processes", "sync")
+_HERE = ("threads", "processes", "sync", "local")
+"""The schedulers whose tasks count towards this command's memory."""
 
 
 class Executor(ExitStack):
@@ -73,20 +75,26 @@ class Executor(ExitStack):
             return
         self.limit_blas()
         call = partial(run_task, __version__, task)
+        kind = self._scheduler or self._default(prefer, len(items), memory)
+        each = max(1, memory + (PROCESS_BYTES if kind in ("processes", "local") else 0))
+        if kind in _HERE:
+            self.require(each, "Raise --memory, or use a coarser --resolution.")
         with track(label, len(items)) as advance:
-            if self._scheduler is not None and self._scheduler not in _LOCAL:
+            if kind == "local" or kind not in _HERE:
                 yield from self._cluster.stream(call, items, memory, advance)
                 return
 
             from hiczarr.execution.local import run_locally
 
-            self.require(memory, "Raise --memory, or use a coarser --resolution.")
-            kind = self._scheduler or (prefer if len(items) > 1 and self.cores > 1 else "threads")
-            each = max(1, memory + (PROCESS_BYTES if kind == "processes" else 0))
-            workers = max(1, min(self.cores, (self.memory - PROCESS_BYTES) // each))
+            workers = min(self.cores, (self.memory - PROCESS_BYTES) // each)
             window = len(items) if keep else 4 * workers
             for start in range(0, len(items), window):
                 yield from run_locally(kind, call, items[start : start + window], workers, advance)
+
+    def _default(self, prefer: Preference, tasks: int, memory: int) -> Preference:
+        """Processes are worth starting only if two of them can work at once."""
+        room = (self.memory - PROCESS_BYTES) // (memory + PROCESS_BYTES)
+        return prefer if min(tasks, self.cores, room) > 1 else "threads"
 
     @cached_property
     def _blas_limit(self) -> None:
@@ -99,7 +107,8 @@ class Executor(ExitStack):
     def _cluster(self) -> "Cluster":
         from hiczarr.execution.cluster import Cluster, connect
 
-        client = self.enter_context(connect(self._scheduler, self.cores, self.memory))
+        spare = self.memory - PROCESS_BYTES
+        client = self.enter_context(connect(self._scheduler, self.cores, spare))
         return Cluster(client, self._probe)
 
 
@@ -109,10 +118,15 @@ def _checked(scheduler: Scheduler) -> Any:
             return sys.modules["distributed"].default_client()
         except ValueError:
             return None
-    if not isinstance(scheduler, str | Path) or scheduler in (*_LOCAL, "local"):
+    if not isinstance(scheduler, str | Path) or scheduler in _HERE:
         return scheduler
     if Path(scheduler).is_file():
-        return Path(scheduler)
+        try:
+            return str(json.loads(Path(scheduler).read_bytes())["address"])
+        except (ValueError, LookupError, TypeError):
+            raise InputError(
+                f"--dask-scheduler {scheduler} is no scheduler file: it names no address."
+            ) from None
     if str(scheduler).rpartition(":")[2].isdigit() and ":" in str(scheduler):
         return scheduler
     raise InputError(

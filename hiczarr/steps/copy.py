@@ -71,6 +71,8 @@ def _copy_to_zip(source: Location, target: Archive, contents: Contents) -> Copy:
     # A zip file cannot be resumed, so the copy gathers in a folder that can.
     staging = path.with_name(f".{path.name}.partial")
     gathered, packed = Folder(staging / "store"), staging / "store.zip"
+    if not gathered.writable:
+        raise InputError(f"{path.parent} is read-only for you. Name another folder.")
     try:
         check_destination(gathered, contents)
     except InputError:  # Left by an interrupted copy of something else.

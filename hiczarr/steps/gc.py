@@ -49,7 +49,7 @@ def gc(
     """
     oldest_kept = time.time() - _seconds(grace)
     opened = Store.open(store)
-    if not opened.location.writable:
+    if yes and not opened.location.writable:
         raise opened.location.read_only()
     dropping = [opened.resolve(name) for name in ([drop] if isinstance(drop, str) else drop)]
     _check_droppable(opened, dropping)

@@ -20,12 +20,14 @@ _RETRIES = 20
 class Folder(Location):
     """obstore's local store neither syncs nor stops at links, so this one calls the system."""
 
-    writable = True
-
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self.root = path.resolve()
         self._made_root = False
+
+    @property
+    def writable(self) -> bool:
+        return os.access(self._nearest(), os.W_OK, effective_ids=True)
 
     def get(self, key: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
         path = self._path(key)
@@ -83,8 +85,11 @@ class Folder(Location):
                 (self.root / folder).rmdir()
 
     def free_bytes(self) -> int:
-        nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
-        return shutil.disk_usage(nearest).free
+        return shutil.disk_usage(self._nearest()).free
+
+    def _nearest(self) -> Path:
+        """The store's folder or, before that is made, the one that it will be made in."""
+        return next(path for path in (self.root, *self.root.parents) if path.exists())
 
     def _publish(self, path: Path, data: bytes | memoryview) -> bool:
         self._make_folder(path.parent)

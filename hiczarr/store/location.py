@@ -23,7 +23,6 @@ class Listed(NamedTuple):
 class Location(ABC):
     """Files by key, each written once. Picklable, so that workers reach the store themselves."""
 
-    writable: ClassVar[bool] = False
     listable: ClassVar[bool] = True
     parallel_requests: ClassVar[int] = 1
 
@@ -35,6 +34,10 @@ class Location(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
+
+    @property
+    def writable(self) -> bool:
+        return False
 
     @abstractmethod
     def get(self, key: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
@@ -74,7 +77,7 @@ class Location(ABC):
 
     def read_only(self) -> StoreError:
         return StoreError(
-            f"{self} is read-only, and this command has to add to it. "
+            f"{self} is read-only for you, and this command has to change it. "
             "Make a copy of your own with `hiczarr copy`, and work there."
         )
 

@@ -84,7 +84,6 @@ class Website(Remote):
 class Bucket(Remote):
     """Endpoint and keys come from each process's own `AWS_*` variables."""
 
-    writable = True
     parallel_requests = 16
     remedy = "Check the bucket, AWS_ENDPOINT_URL, AWS_REGION, AWS_ACCESS_KEY_ID and its secret."
 
@@ -95,6 +94,10 @@ class Bucket(Remote):
                 "and AWS_SECRET_ACCESS_KEY."
             )
         super().__init__(url)
+
+    @property
+    def writable(self) -> bool:
+        return True
 
     @property
     def _client(self) -> S3Store:

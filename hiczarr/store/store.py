@@ -108,7 +108,7 @@ class Store:
             problem = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise InputError(f"The genome {genome.name} cannot be used: {problem}.") from None
         if not location.writable:
-            raise location.read_only()
+            raise InputError(f"{location} is read-only for you, so no store can be made there.")
         stray = next((f.key for f in location.list() if not f.key.endswith(".partial")), None)
         if stray is None:
             location.create(METADATA, encode_group(root))

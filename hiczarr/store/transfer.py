@@ -42,7 +42,9 @@ def stored_files(location: Location, runs: Sequence[Run]) -> dict[str, File]:
 def check_destination(destination: Location, contents: Contents) -> None:
     """Allow only an empty place, or an unfinished or earlier copy of the same history."""
     if not destination.writable:
-        raise InputError(f"{destination} cannot be written; copy to a folder, s3:// or a .zip.")
+        raise InputError(
+            f"{destination} is read-only for you. Copy to a folder of your own or s3://."
+        )
     expected = {record_key(n) if n else METADATA: data for n, data in enumerate(contents.log)}
     keys = [file.key for file in destination.list()]
     chain = [key for key in keys if key == METADATA or re.fullmatch(r"log/\d+\.json", key)]

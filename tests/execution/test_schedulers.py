@@ -12,6 +12,7 @@ from hiczarr.errors import ResourceError
 from hiczarr.execution.allowance import allowed_memory
 from hiczarr.steps.job import Job
 from hiczarr.store.store import Store
+from tests.servers import DaskCluster
 from tests.sharing.jobs import analysis, contents
 
 
@@ -81,6 +82,14 @@ def test_a_worker_that_cannot_see_the_store_is_reported(dask_cluster, study):
             job.map(abs, [1], label="")
 
 
+def test_a_worker_that_loses_sight_of_the_store_later_is_reported(dask_cluster, study):
+    with Job.start(study, dask_cluster.address) as job:
+        job.map(abs, [1], label="")
+        study.rename(study.with_name("unmounted"))
+        with pytest.raises(ResourceError, match="cannot see the store"):
+            job.map(job.store.read(job.store.runs()[0]).file, ["cells/zarr.json"], label="")
+
+
 def test_a_killed_worker_costs_only_its_tasks(dask_cluster, study, expected, tmp_path):
     from distributed import WorkerPlugin
 
@@ -94,6 +103,29 @@ def test_a_killed_worker_costs_only_its_tasks(dask_cluster, study, expected, tmp
     imputed = hiczarr.impute(study, method="schicstackl", dask_scheduler=dask_cluster.address)
     assert len(dask_cluster.client.nthreads()) == 1
     assert contents(study)[imputed.run.id] == expected[imputed.run.id]
+
+
+def test_a_scheduler_that_dies_is_one_error(study, tmp_path):
+    cluster = DaskCluster(tmp_path)
+    try:
+        cluster.add_worker()
+        pid = cluster.processes[0].pid
+        with Job.start(study, cluster.file) as job, pytest.raises(ResourceError, match="stopped"):
+            job.map(lambda _: os.kill(pid, 9), [0], label="")
+    finally:
+        cluster.stop()
+
+
+@pytest.mark.parametrize("scheduler", ["processes", "local"])
+def test_a_worker_process_counts_towards_the_budget(study, cli, scheduler):
+    options = ["--dask-scheduler", scheduler, "--memory", "400MB"]
+    assert "600 MB" in cli("verify", study, "--deep", *options, fails=True).err
+
+
+def test_processes_give_way_to_threads_in_a_small_budget(study):
+    with Job.start(study, memory="400MB") as job:
+        pids = job.map(lambda _: os.getpid(), range(2), label="", prefer="processes")
+    assert set(pids) == {os.getpid()}
 
 
 def test_memory_limits_how_much_runs_at_once(study):
@@ -123,7 +155,9 @@ def test_the_limit_of_a_parent_control_group_counts(tmp_path, line, file):
     assert allowed_memory(tmp_path / "cgroup", tmp_path) == 123456789
 
 
-@pytest.mark.parametrize("option", [["--dask-scheduler", "thread"], ["--memory", "8"]])
+@pytest.mark.parametrize(
+    "option", [["--dask-scheduler", "thread"], ["--dask-scheduler", __file__], ["--memory", "8"]]
+)
 def test_a_bad_option_is_named(study, cli, option):
     assert option[0] in cli("impute", study, *option, fails=True).err
     assert not Store.open(study).runs("impute")
