@@ -1,12 +1,12 @@
 """An open store, with every verb as a method."""
 
-import logging
 from html import escape
 
 from hiczarr.errors import InputError
 from hiczarr.genome import format_size
 from hiczarr.schema.store import Run
 from hiczarr.steps.cells import Cells, cells
+from hiczarr.steps.chosen import chosen_clustering, chosen_embedding, warn_if_outdated
 from hiczarr.steps.classify import classify
 from hiczarr.steps.cluster import cluster
 from hiczarr.steps.clustering.results import Clustering
@@ -18,7 +18,7 @@ from hiczarr.steps.embeddings.result import Embedding
 from hiczarr.steps.export import export
 from hiczarr.steps.gc import gc
 from hiczarr.steps.impute import impute
-from hiczarr.steps.info import Changes, info
+from hiczarr.steps.info import info
 from hiczarr.steps.ingest import ingest
 from hiczarr.steps.log import log
 from hiczarr.steps.models.results import Classification, Prediction
@@ -28,8 +28,6 @@ from hiczarr.steps.report import report
 from hiczarr.steps.tag import tag
 from hiczarr.steps.verify import verify
 from hiczarr.store.store import Store, Where
-
-logger = logging.getLogger(__name__)
 
 _RESULTS_SHOWN = 20
 
@@ -79,11 +77,15 @@ class Study:
 
     def _stored(self, step: str, name: str | None) -> tuple[Store, Run]:
         store = Store.open(self)
-        run = store.resolve(name, step) if name else store.latest(step)
+        if step == "embed":
+            run = chosen_embedding(store, name)
+        elif name:
+            run = store.resolve(name, step)
+        else:
+            run = chosen_clustering(store) if step == "cluster" else store.latest(step)
         if run is None:
             raise InputError(f"{self.location} holds no result of `{step}` yet.")
-        if changes := Changes(Cells.of(store)).since(run):
-            logger.warning("Run %s is outdated: %s.", run.id, "; ".join(changes))
+        warn_if_outdated(run, Cells.of(store))
         return store, run
 
     def __repr__(self) -> str:
@@ -95,9 +97,10 @@ class Study:
             f"{found.cells:,} cells, {found.passed_qc:,} passing quality control; {found.genome} "
             f"at {format_size(found.resolution)}; columns: {', '.join(found.columns) or 'none'}"
         )
+        own = [result for result in found.results if not result.aside]
         rows = [
             (result.id, result.title, ", ".join(result.tags), "; ".join(result.outdated))
-            for result in found.results[-_RESULTS_SHOWN:]
+            for result in own[-_RESULTS_SHOWN:]
         ]
         head = "<tr><th>run</th><th>result</th><th>tags</th><th>outdated</th></tr>"
         body = "".join(f"<tr><td>{'</td><td>'.join(map(escape, row))}</td></tr>" for row in rows)

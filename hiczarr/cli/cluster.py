@@ -119,14 +119,14 @@ def cluster(
 def _say_clustering(result: "Clustering") -> None:
     from hiczarr.cli.output import say, say_table
     from hiczarr.schema.evaluation import METRIC_TITLES
+    from hiczarr.text import counted, listed
 
     found, parameters = result.description, result.parameters
     count = len(found.sizes)
-    corrected = f", corrected for {' and '.join(parameters.batch)}" if parameters.batch else ""
+    corrected = f", corrected for {listed(parameters.batch)}" if parameters.batch else ""
     say(
-        f"Clustering {result.run.id} ({parameters.method}{corrected}): {count} "
-        f"cluster{'s' * (count > 1)} of {_sizes(found.sizes)} cells, in the column "
-        f"{result.column!r}."
+        f"Clustering {result.run.id} ({parameters.method}{corrected}): {counted(count, 'cluster')} "
+        f"of {_sizes(found.sizes)} cells, in the column {result.column!r}."
     )
     if found.choices:
         say(f"\nChoices for --clusters; an overlap up to {parameters.max_overlap:g} is distinct:")
@@ -153,6 +153,5 @@ def _say_clustering(result: "Clustering") -> None:
 
 
 def _sizes(sizes: list[int]) -> str:
-    return " / ".join(f"{size:,}" for size in sizes[:_SIZES_SHOWN]) + " ..." * (
-        len(sizes) > _SIZES_SHOWN
-    )
+    shown = " / ".join(f"{size:,}" for size in sizes[:_SIZES_SHOWN])
+    return f"{shown} ..." if len(sizes) > _SIZES_SHOWN else shown

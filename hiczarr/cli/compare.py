@@ -128,14 +128,12 @@ def _lines(
     before: Sequence[str], metrics: "Metrics", after: Sequence[str]
 ) -> Iterator[list[object]]:
     """The scores, and then their intervals."""
+    from hiczarr.schema.compare import short_score
+
     estimates = [estimate for _, estimate in metrics]
     yield [*before, *(e and e.value for e in estimates), *after]
-    intervals = (f"{_short(e.low)}-{_short(e.high)}" if e else "" for e in estimates)
+    intervals = (f"[{short_score(e.low)},{short_score(e.high)}]" if e else "" for e in estimates)
     yield [*[""] * len(before), *intervals, *[""] * len(after)]
-
-
-def _short(score: float) -> str:
-    return f"{score:.3f}".replace("0.", ".").replace("1.000", "1")
 
 
 def _seconds(seconds: float | None) -> str:

@@ -21,7 +21,7 @@ def export(
             "--label",
             metavar="COLUMN",
             help="Group pseudobulks and markers by this column, or by `predicted`. By default, "
-            "label or cell_type.",
+            "the known types, else the predicted ones, else the clusters.",
         ),
     ] = None,
     cell: Annotated[
@@ -30,7 +30,9 @@ def export(
     passed_only: Annotated[
         bool, Option("--passed-only", help="Leave out cells that fail quality control.")
     ] = False,
-    embedding: options.Embedding = None,
+    embedding: Annotated[
+        str | None, Option(metavar="RUN", help="The h5ad's X, by id, tag or method.")
+    ] = None,
     imputation: options.Imputation = None,
     predictions: Annotated[
         str | None,

@@ -22,7 +22,9 @@ def report(
     model: Annotated[
         str | None, Option(metavar="RUN", help="Show this classify or predict run, by id or tag.")
     ] = None,
-    embedding: options.Embedding = None,
+    embedding: Annotated[
+        str | None, Option(metavar="RUN", help="Show this embedding, by id, tag or method.")
+    ] = None,
     cell: Annotated[
         str | None,
         Option(metavar="NAME", help="The cell whose maps are shown. By default, a median one."),

@@ -8,8 +8,6 @@ import anndata
 import numpy as np
 import pandas as pd
 
-_MOST_CLASSES = 100
-
 
 def write_h5ad(
     path: Path,
@@ -17,11 +15,8 @@ def write_h5ad(
     embeddings: Mapping[str, np.ndarray],
     provenance: Mapping[str, object],
 ) -> None:
-    """`cells` has a `cell` column. The first embedding is also X, where scanpy looks unasked."""
-    obs = cells.set_index(pd.Index(cells["cell"], dtype=object)).drop(columns="cell")
-    obs = pd.DataFrame(
-        dict(zip(_keys(list(obs)), (_typed(obs[name]) for name in obs), strict=True)), obs.index
-    )
+    """`cells` is indexed by name. The first embedding is also X, where scanpy looks unasked."""
+    obs = cells.set_axis(_keys(list(cells)), axis=1).set_axis(cells.index.astype(object))
     scores = next(iter(embeddings.values()), np.empty((len(obs), 0), np.float32))
     components = [f"component_{number + 1}" for number in range(scores.shape[1])]
     data = anndata.AnnData(
@@ -43,15 +38,3 @@ def _keys(names: list[str]) -> list[str]:
             key += "_"
         keys.append(key)
     return keys
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    """Text as categories, unless it is more distinct numbers than any set of labels has."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column
-    values = column.astype(object).mask(column == "")
-    numbers = pd.to_numeric(values, errors="coerce")
-    if _MOST_CLASSES < values.nunique() == numbers.nunique():
-        return numbers
-    categories = pd.Index(sorted(values.dropna().unique()), dtype=object)
-    return values.astype(pd.CategoricalDtype(categories))

@@ -153,5 +153,9 @@ def log_ticks(axis: Axis, write: Callable[[float], str] = compact, few: bool = F
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
 
 
+def count_ticks(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=(1, 2, 5, 10), integer=True))
+
+
 def share_ticks(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.3g}%"))

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from hiczarr.schema.classify import ClassifyParameters
@@ -32,11 +33,21 @@ def script(records: Iterable[Record], store: str) -> list[str]:
     for record in records:
         typed = record.origin.command
         # A store is someone else's word, and a reader may paste these lines into a shell.
-        words = list(typed) if typed and typed[0] == "hiczarr" else _worked_out(record, store)
+        if typed and typed[0] == "hiczarr":
+            words = _as_typed(list(typed), store)
+        else:
+            words = _worked_out(record, store)
         line = shlex.join(map(visible, words))
         if line and line not in lines[-1:]:
             lines.append(line)
     return lines
+
+
+def _as_typed(words: list[str], store: str) -> list[str]:
+    """With one name for the store, which may have been moved between one command and the next."""
+    if len(words) > 2 and words[1] != "demo" and not words[2].startswith("-"):
+        return [*words[:2], store, *words[3:]]
+    return [store if PurePosixPath(word).name == store else word for word in words]
 
 
 def _worked_out(record: Record, store: str) -> list[str]:

@@ -30,6 +30,11 @@ METHODS: tuple[MethodName, ...] = get_args(MethodName)
 STUDIES: tuple[StudyName, ...] = get_args(StudyName)
 
 
+def short_score(score: float) -> str:
+    """The end of an interval, in a table too wide for more: `.845`, `-.075`, `1`."""
+    return f"{score:z.3f}".replace("0.", ".").replace("1.000", "1")
+
+
 class CompareParameters(Parameters):
     step: ClassVar[str] = "compare"
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hiczarr.errors import InputError
-from hiczarr.formats.tsv import check_out
+from hiczarr.formats.atomic import check_out
 from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.embed import METHODS, EmbedParameters
 from hiczarr.schema.store import Recipe, Summary

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hiczarr.errors import InputError
-from hiczarr.formats.tsv import check_out
+from hiczarr.formats.atomic import check_out
 from hiczarr.schema.compare import METHODS, STUDIES, CompareParameters
 from hiczarr.schema.store import Recipe, Summary
 from hiczarr.steps.cells import Cells
@@ -79,14 +79,14 @@ def compare(
 def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
     cells, folding = Cells.of(job.store), classifying(parameters, "stack")
     plan = plan_splits(cells, folding)  # Bad labels are refused before anything is made.
-    parameters, aside = (
-        parameters.model_copy(update={"folds": folding.folds}),
-        replace(job, aside=True),
-    )
-    results = {
-        str(name): ensure_result(aside, parameters, name, len(plan.classes))
-        for name in parameters.methods
+    parameters = parameters.model_copy(update={"folds": folding.folds})
+    aside = replace(job, aside=True)
+    # Made last, the first row's model is the newest, which `predict`, `tag` and `export` take.
+    made = {
+        name: ensure_result(aside, parameters, name, len(plan.classes))
+        for name in reversed(parameters.methods)
     }
+    results = {str(name): made[name] for name in parameters.methods}
 
     def build(draft: Draft) -> Summary:
         from hiczarr.steps.comparison.build import build

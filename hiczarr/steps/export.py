@@ -16,7 +16,7 @@ from hiczarr.schema.export import MarkerParameters, Target
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.ingestion.naming import file_names
 from hiczarr.steps.job import Job, Memory, Scheduler, Where
-from hiczarr.steps.qc import label_column
+from hiczarr.text import counted, listed
 
 logger = logging.getLogger(__name__)
 
@@ -66,10 +66,11 @@ def export(
             `pseudobulk` for sums of cells; `markers` for what sets each type apart.
         out: The file or, where there are several, their folder.
         by: For pseudobulks and markers, the column that groups the cells, or `predicted`. By
-            default `label` or `cell_type`; an `out` that names one `.cool` file sums all cells.
+            default the known types, else the predicted ones, else the clusters. An `out` that
+            names one `.cool` file sums all cells.
         cell: Only the cells of these names.
         passed_only: Leave out the cells that fail quality control. Markers always do.
-        embedding: The run, by id or tag, that becomes X. By default the newest.
+        embedding: The run, by id, tag or method, that becomes X. By default the newest.
         imputation: The run whose values become `.cool` files. By default the newest.
         predictions: The `classify` or `predict` run to take types from. By default the newest.
         resolution: Coarsen to this bin size.
@@ -132,15 +133,15 @@ class _Order:
         path = self._file()
         from hiczarr.steps.exports.h5ad import export_h5ad
 
-        export_h5ad(self.job, self.cells, self.rows, path, embedding, predictions)
-        return Export((path,), f"{len(self.rows):,} cells")
+        main = export_h5ad(self.job, self.cells, self.rows, path, embedding, predictions)
+        return Export((path,), self._how_many + f", with {main} as X," * bool(main))
 
     def scool(self, resolution: int | str | None) -> Export:
         from hiczarr.steps.exports.matrices import export_scool
 
         path = self._file()
         export_scool(self.job, self.cells, self.rows, path, resolution)
-        return Export((path,), f"the raw counts of {len(self.rows):,} cells")
+        return Export((path,), f"the raw counts of {self._how_many}")
 
     def imputed(
         self, name: str | None, resolution: int | str | None, max_distance: int | str | None
@@ -158,10 +159,7 @@ class _Order:
         export_imputed(self.job, imputation, self.rows, paths)
         if not alone:
             write_tsv(self.out / _INDEX, {"cell": names, "file": [path.name for path in paths]})
-        method = imputation.parameters.method
-        return Export(
-            tuple(paths), f"{len(names):,} cell{'s' * (len(names) > 1)} imputed by {method}"
-        )
+        return Export(tuple(paths), f"{self._how_many} imputed by {imputation.parameters.method}")
 
     def pseudobulk(
         self, by: str | None, predictions: str | None, resolution: int | str | None, mcool: bool
@@ -176,7 +174,7 @@ class _Order:
             if mcool and self.out.suffix != ".mcool":
                 raise InputError(f"With --mcool, name the file {self.out.with_suffix('.mcool')}.")
             export_pseudobulks(self.job, self.cells, {self._file(): self.rows}, resolution)
-            return Export((self.out,), f"the sum of {len(self.rows):,} cells")
+            return Export((self.out,), f"the sum of {self._how_many}")
         by, groups = self._groups(by, predictions)
         paths = self._named_files(list(groups), ".mcool" if mcool else ".cool")
         sums = dict(zip(paths, groups.values(), strict=True))
@@ -184,7 +182,8 @@ class _Order:
         sizes = [len(rows) for rows in groups.values()]
         index = {"group": groups, "file": [path.name for path in paths], "cells": sizes}
         write_tsv(self.out / _INDEX, index)
-        return Export(tuple(paths), f"{len(paths):,} sums of {sum(sizes):,} cells by {by!r}")
+        held = f"{counted(len(paths), 'sum')} of {counted(sum(sizes), 'cell')} by {by!r}"
+        return Export(tuple(paths), held)
 
     def markers(
         self,
@@ -218,11 +217,15 @@ class _Order:
         for path in paths:
             if path.suffix == ".bedpe":
                 write_bedpe(path, found.contacts)
-                held.append(f"{len(found.contacts):,} marker contacts")
+                held.append(counted(len(found.contacts), "marker contact"))
             else:
                 write_bed(path, found.regions)
-                held.append(f"{len(found.regions):,} marker regions")
+                held.append(counted(len(found.regions), "marker region"))
         return Export(tuple(paths), f"{' and '.join(held)} of {len(found.groups)} values of {by!r}")
+
+    @property
+    def _how_many(self) -> str:
+        return counted(len(self.rows), "cell")
 
     def _file(self) -> Path:
         return check_out(self.out, overwrite=self.overwrite)
@@ -233,16 +236,26 @@ class _Order:
 
     def _groups(self, by: str | None, predictions: str | None) -> tuple[str, dict[str, np.ndarray]]:
         """The grouping column, and the chosen cells that have each of its values."""
+        from hiczarr.steps.chosen import PREDICTED, chosen_column, chosen_labelling
         from hiczarr.steps.exports.annotations import groups_by
 
-        by = by or ("predicted" if predictions else label_column(self.cells))
+        store, cells = self.job.store, self.cells
+        if not by:
+            by = (
+                PREDICTED
+                if predictions
+                else chosen_column(store, cells, chosen_labelling(store, None))
+            )
         if by is None:
-            listed = ", ".join(map(repr, [*self.cells.columns, "predicted"]))
-            raise InputError(f"Name the column that groups the cells with --by: one of {listed}.")
+            columns = listed(map(repr, cells.columns), 20) or "none"
+            raise InputError(
+                f"Name the column that groups the cells with --by (the cell table has {columns}), "
+                "or make groups with `hiczarr cluster` or `hiczarr predict`."
+            )
         wanted = np.isin(np.arange(len(self.cells)), self.rows)
         groups = {
             value: chosen
-            for value, rows in groups_by(self.job.store, self.cells, by, predictions).items()
+            for value, rows in groups_by(store, cells, by, predictions).items()
             if value is not None and len(chosen := rows[wanted[rows]])
         }
         if not groups:

@@ -119,7 +119,7 @@ def report(
         label: The column whose values are compared, or `predicted`. By default the model's label,
             else a column such as `cell_type`, else the predicted types, else the clusters.
         model: The `classify` or `predict` run to show, by id or tag. By default the newest of each.
-        embedding: The embedding to show, by id or tag. By default the newest.
+        embedding: The embedding to show, by id, tag or method. By default the newest.
         cell: The cell whose maps are shown. By default one of median depth.
         chromosome: The chromosome of the maps. By default the first that most cells cover.
         no_markers: Leave out the search for markers.

@@ -66,6 +66,13 @@ def test_a_users_runs_are_reused_and_stay_the_default(compared):
     assert runs["leiden"] == clustering.run.id == store.latest("cluster").id
 
 
+def test_with_no_model_of_a_users_the_first_rows_is_the_default(study):
+    result = hiczarr.compare(study, label="label", folds=2, methods="stack,logistic")
+    assert hiczarr.tag(study, "v1")["v1"] == result.table.run[0]
+    assert hiczarr.open(study).model().run.id == result.table.run[0]
+    assert "Unsupervised" not in result.findings.protocol
+
+
 def test_the_terminal_the_file_and_json_agree(cli, compared, tmp_path):
     path, _, comparison = compared
     command, records = (

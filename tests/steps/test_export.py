@@ -112,10 +112,16 @@ def test_imputed_cells_are_the_stored_matrices_made_symmetric(study, tmp_path, m
         np.testing.assert_allclose(found, (matrix + matrix.T) / 2, rtol=1e-6)
 
 
+def test_the_raw_counts_behind_a_baseline_are_not_taken_for_imputed_cells(study, tmp_path):
+    hiczarr.embed(study, method="raw-pca")
+    made = hiczarr.export(study, to="cool", cell="s1_cell0000", out=tmp_path / "x.cool")
+    assert made.contents == "1 cell imputed by schicluster"
+
+
 def test_h5ad_holds_cells_predictions_embeddings_and_provenance(cli, analysed, tmp_path):
     store, embedding, classification = analysed
     out = tmp_path / "study.h5ad"
-    cli("export", store, "--to", "h5ad", "--embedding", embedding.run.id, "--out", out)
+    cli("export", store, "--to", "h5ad", "--embedding", "kpca", "--out", out)
     data, cells = anndata.read_h5ad(out), hiczarr.cells(store)
     assert data.obs_names.tolist() == cells["cell"].tolist()
     for column in ("label", "fold", "contacts", "passed_qc"):
@@ -146,6 +152,22 @@ def test_outdated_predictions_are_named_and_new_cells_left_blank(cli, analysed, 
     data = anndata.read_h5ad(tmp_path / "study.h5ad")
     assert data.obs["predicted"].isna().tolist() == [False] * 60 + [True] * 2
     assert np.isfinite(data.X).all()
+
+
+def test_cells_without_labels_are_grouped_by_prediction_or_else_by_cluster(analysed, study):
+    def groups(name):
+        hiczarr.export(study, to="pseudobulk", out=study.parent / name)
+        return pd.read_csv(study.parent / name / "index.tsv", sep="\t", dtype=str).group.tolist()
+
+    hiczarr.cells(study, drop=["label"])
+    with pytest.raises(hiczarr.HiczarrError, match="the cell table has 'batch' and 'fold'"):
+        groups("none")
+    hiczarr.cluster(study, clusters=11)
+    hiczarr.export(study, to="h5ad", out=study.parent / "x.h5ad")
+    categories = anndata.read_h5ad(study.parent / "x.h5ad").obs["cluster"].cat.categories
+    assert groups("clusters") == list(categories) == [str(number) for number in range(1, 12)]
+    predicted = hiczarr.predict(study, reference=analysed[0]).predictions.predicted
+    assert set(groups("predicted")) == set(predicted)
 
 
 def test_markers_as_bedpe_and_bed_by_predicted_type(cli, analysed, tmp_path):
@@ -186,6 +208,7 @@ def test_nothing_is_overwritten_unasked(cli, analysed, tmp_path, to, out, presen
         (("--to", "pseudobulk", "--by", "typo"), "no column 'typo'"),
         (("--to", "pseudobulk", "--by", "predicted"), "needs predictions"),
         (("--to", "pseudobulk", "--resolution", "500kb"), "500kb"),
+        (("--to", "h5ad", "--embedding", "decay"), "no decay embedding"),
         (("--to", "cool", "--cell", "nobody"), "no cell 'nobody'"),
     ],
 )

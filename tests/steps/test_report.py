@@ -197,6 +197,35 @@ def test_a_comparison_is_shown_and_its_runs_displace_no_other(analysed, tmp_path
     assert commands(report)[-1].endswith("--label label --methods ridge,decay --folds 3")
 
 
+def test_the_clusters_shown_are_those_last_asked_for(study):
+    hiczarr.compare(study, label="label", methods="leiden,decay", folds=2, **SYNC)
+    first = hiczarr.cluster(study, **SYNC)
+    assert hiczarr.open(study).clustering().run == first.run
+    hiczarr.cluster(study, clusters=7, **SYNC)
+    hiczarr.cluster(study, **SYNC)
+    count = hiczarr.cells(study).cluster.nunique()
+    assert f"fall into {count} clusters" in said(hiczarr.report(study, **QUICK))
+
+
+def test_commands_name_a_moved_store_alike(cli, study):
+    moved = study.rename(study.with_name("moved.zarr"))
+    cli("qc", moved, "--min-contacts", 10)
+    cli("qc", "--min-contacts", 20, moved)
+    cli("cluster", "--clusters", 2, moved)
+    lines = commands(hiczarr.report(moved, **QUICK))
+    assert all("moved.zarr" in shlex.split(line) for line in lines)
+
+
+def test_sparse_mean_maps_are_coarsened(tmp_path):
+    made = hiczarr.simulate(tmp_path / "cells", cells=4, types=2, contacts=400)
+    path = tmp_path / "study.zarr"
+    hiczarr.ingest(path, [made.contacts], genome=str(made.genome), no_qc=True, **SYNC)
+    shown = hiczarr.report(path, **QUICK).figures["mean-maps"].axes[0].images[0].get_array()
+    hiczarr.export(path, to="pseudobulk", out=tmp_path / "all.cool", resolution="2Mb", **SYNC)
+    summed = cooler.Cooler(str(tmp_path / "all.cool")).matrix(balance=False).fetch("chr1")
+    assert np.array_equal(shown > 0, summed > 0)
+
+
 def test_labels_stay_text_in_the_page_and_in_its_commands(cli, study, tmp_path):
     column = "it's $(type) <i>"
     frame = hiczarr.cells(study)
@@ -208,7 +237,7 @@ def test_labels_stay_text_in_the_page_and_in_its_commands(cli, study, tmp_path):
     assert shlex.split(commands(report)[-1]) == [
         "hiczarr",
         "cells",
-        str(study),
+        study.name,
         "--cells",
         str(table),
     ]

@@ -3,11 +3,11 @@
 from functools import partial
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from hiczarr.reporting.chart import (
     Chart,
     chart,
+    count_ticks,
     legend,
     log_ticks,
     rows_chart,
@@ -30,7 +30,7 @@ def composition(groups: Groups) -> Chart:
         bars = axes.barh(range(len(codes))[part], sizes[part], thickness, color=colours[part])
         axes.bar_label(bars, labels[part], padding=4)
         axes.set_xlim(0, max(sizes) * (1.2 + 0.15 * len(panels)))
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        count_ticks(axes.xaxis)
     return figure
 
 

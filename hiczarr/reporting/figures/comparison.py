@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.artist import Artist
 
-from hiczarr.reporting.chart import FULL, Chart, chart, legend, literal, marker, styled
+from hiczarr.reporting.chart import FULL, Chart, chart, legend, literal, marker, share_ticks, styled
 from hiczarr.reporting.palette import BLUE, ORANGE, SHAPES, Look
 from hiczarr.schema.compare import Row, Study
 from hiczarr.schema.evaluation import METRIC_TITLES
 
 _KINDS = {True: Look(BLUE, SHAPES[0]), False: Look(ORANGE, SHAPES[2])}
+_SWEPT = ("multiview", "stack", "scann", "leiden", "kmeans")
+"""A method keeps its colour from study to study."""
 _SHOWN = ("accuracy", "balanced_accuracy", "ari")
 
 
@@ -50,17 +52,22 @@ def sweep(study: Study) -> Chart:
         places = {setting: np.log(value) for setting, value in places.items()}
     methods = list(dict.fromkeys(point.method for point in study.points))
     keys: list[Artist] = []
+    order = list(dict.fromkeys([*_SWEPT, *methods]))
     for code, method in enumerate(methods):
         points = [point for point in study.points if point.method == method]
         points.sort(key=lambda point: places[point.setting])
         aside = 0 if numeric else 0.1 * (code - (len(methods) - 1) / 2)
         x = [places[point.setting] + aside for point in points]
-        scores, look = [point.metrics.accuracy for point in points], Look.of(code)
+        scores, look = [point.metrics.accuracy for point in points], Look.of(order.index(method))
         line = ("-" if points[0].supervised else "--") if numeric else ""
         axes.vlines(x, [s.low for s in scores], [s.high for s in scores], look.colour, lw=1)
-        keys += axes.plot(x, [s.value for s in scores], ls=line, **marker(look, 5))
+        size = 5 + 3 * (len(methods) - 1 - code) * numeric  # Equal scores show as rings.
+        keys += axes.plot(x, [s.value for s in scores], ls=line, **marker(look, size))
     names = [literal(setting).replace(" + ", "\n+ ") for setting in places]
-    axes.set_xticks(list(places.values()), names, rotation=45 * (len(names) > 8))
+    axes.set_xticks(list(places.values()), names, rotation=45 * (len(names) > 9))
+    lowest = min(0.9, *(point.metrics.accuracy.low for point in study.points))
+    axes.set_ylim(lowest - 0.05 * (1 - lowest), 1 + 0.05 * (1 - lowest))
+    share_ticks(axes.yaxis)
     axes.margins(x=0.05 if numeric else 0.12)
     axes.grid(axis="y")
     legend(figure, methods, keys)

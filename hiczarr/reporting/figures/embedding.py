@@ -3,9 +3,17 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
-from hiczarr.reporting.chart import FULL, Chart, chart, legend, marker, share_ticks, styled
+from hiczarr.reporting.chart import (
+    FULL,
+    Chart,
+    chart,
+    count_ticks,
+    legend,
+    marker,
+    share_ticks,
+    styled,
+)
 from hiczarr.reporting.palette import Groups, Look
 
 _MOST_VECTOR_DOTS = 3000
@@ -45,7 +53,7 @@ def influences(shares: Mapping[str, Sequence[float]]) -> Chart:
     lines = []
     for code, own in enumerate(shares.values()):
         lines += axes.plot(np.arange(len(own)) + 1, own, lw=1, **marker(Look.of(code), 4.5))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    count_ticks(axes.xaxis)
     axes.grid(axis="y")
     share_ticks(axes.yaxis)
     legend(figure, list(shares), lines)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from hiczarr.reporting.chart import (
     FULL,
     HALF,
     Chart,
     chart,
+    count_ticks,
     legend,
     literal,
     marker,
@@ -120,6 +120,6 @@ def learning(curves: LearningCurves) -> Chart:
         lines += axes.plot(np.arange(len(validation)) + 1, validation, color=ORANGE, ls="--")
         lines.append(axes.axvline(curves.epochs, color=MUTED, lw=1, ls=":"))
         axes.set(xlabel="epoch", ylabel=name)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        count_ticks(axes.xaxis)
     legend(figure, ["training", "validation", f"epoch chosen ({curves.epochs})"], lines)
     return figure

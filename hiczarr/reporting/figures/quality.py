@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from hiczarr.reporting.chart import (
     Chart,
     chart,
+    count_ticks,
     legend,
     literal,
     log_ticks,
@@ -35,7 +35,7 @@ def depth(contacts: np.ndarray, passed: np.ndarray, threshold: int | None = None
     if threshold and threshold > edges[0] / 10:
         line = axes.axvline(threshold, color=MUTED, lw=1, ls="--")
         names, keys = [*names, f"minimum ({threshold:,})"], [*keys, line]  # type: ignore[list-item]
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    count_ticks(axes.yaxis)
     log_ticks(axes.xaxis)
     legend(figure, names, keys)
     return figure

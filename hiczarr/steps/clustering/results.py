@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -30,8 +30,8 @@ _WORRYING_SHARE = 0.5
 class Clustering:
     """Its rows are the cells that the store held when it was made, in the store's order."""
 
-    store: Store = field(repr=False)
-    run: Run = field(repr=False)
+    store: Store
+    run: Run
     parameters: ClusterParameters
     column: str | None = None
     """The column of the cell table that `cluster` has just put these clusters in."""
@@ -96,6 +96,10 @@ class Clustering:
                 "differ in sequencing and not in type."
             )
         return [*warnings, *self.description.notes]
+
+    def __repr__(self) -> str:
+        method, sizes = self.parameters.method, self.description.sizes
+        return f"Clustering(run={self.run.id!r}, method={method!r}, sizes={sizes})"
 
     @cached_property
     def _numbers(self) -> np.ndarray:

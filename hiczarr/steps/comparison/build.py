@@ -1,11 +1,11 @@
 """From each method's stored result to one table, and the studies asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from hiczarr.schema.compare import CompareParameters, Findings, Row
+from hiczarr.schema.compare import Findings, Point, Row
 from hiczarr.schema.embed import EXACT_CELLS
 from hiczarr.schema.store import Summary
 from hiczarr.steps.cells import Cells
@@ -22,16 +22,18 @@ from hiczarr.store.draft import Draft
 def build(
     trials: Trials, results: Mapping[str, Classification | Clustering], draft: Draft
 ) -> Summary:
-    parameters, plan, notes = trials.parameters, trials.plan, list(trials.plan.notes)
+    parameters, notes = trials.parameters, list(trials.plan.notes)
     studied = trials
     if parameters.studies and len(trials.rows) > EXACT_CELLS:
         studied = _sampled(trials)
         notes.append(f"The studies use a sample of {EXACT_CELLS:,} labelled cells.")
+    rows = [_row(trials, name, result) for name, result in results.items()]
+    studies = [run_study(studied, name) for name in parameters.studies]
     findings = Findings(
         cells=len(trials.rows),
-        protocol=_protocol(parameters, len(plan.folds), len(plan.classes)),
-        rows=[_row(trials, name, result) for name, result in results.items()],
-        studies=[run_study(studied, name) for name in parameters.studies],
+        protocol=_protocol(trials, [*rows, *(point for own in studies for point in own.points)]),
+        rows=rows,
+        studies=studies,
         notes=notes,
     )
     draft.write_document(findings)
@@ -63,17 +65,23 @@ def _sampled(trials: Trials) -> Trials:
     return replace(trials, plan=plan_splits(cells, classifying(parameters, "stack"), others))
 
 
-def _protocol(parameters: CompareParameters, folds: int, types: int) -> str:
+def _protocol(trials: Trials, scored: Sequence[Row | Point]) -> str:
+    """A sentence for each kind of method that was scored."""
+    parameters, folds, types = trials.parameters, len(trials.plan.folds), len(trials.plan.classes)
     held_out = f"{folds} stratified folds"
     if parameters.folds_from:
         held_out = f"each of the {folds} values of {parameters.folds_from!r} in turn"
-    fitted = "with all that is fitted, the embedding too, kept from the held-out cells"
+    fitted = "; held-out cells had no part in any fit, not even the embedding's"
     if parameters.embed_together:
         fitted = (
-            "under the papers' protocol: all cells were embedded together, held-out ones too, "
+            ", under the papers' protocol: all cells were embedded together, held-out ones too, "
             "so new cells may fare worse"
         )
-    return (
-        f"Supervised methods were scored on {held_out}, {fitted}. Unsupervised methods saw no "
-        f"label, but all except leiden were told that there are {types} types."
-    )
+    sentences = []
+    if any(own.supervised for own in scored):
+        sentences.append(f"Supervised methods were scored on {held_out}{fitted}.")
+    if unsupervised := {own.method for own in scored if not own.supervised}:
+        who = "all except leiden " * ("leiden" in unsupervised)
+        told = f", but {who}were told that there are {types} types" * (unsupervised != {"leiden"})
+        sentences.append(f"Unsupervised methods saw no label{told}.")
+    return " ".join(sentences)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,8 +22,8 @@ _TIMED = ("impute", "embed", "classify", "cluster")
 
 @dataclass(frozen=True)
 class Comparison:
-    store: Store = field(repr=False)
-    run: Run = field(repr=False)
+    store: Store
+    run: Run
     parameters: CompareParameters
 
     @classmethod
@@ -52,6 +52,13 @@ class Comparison:
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write `table` to a file."""
         write_tsv(path, self._columns())
+
+    def __repr__(self) -> str:
+        return f"Comparison(run={self.run.id!r}, label={self.parameters.label!r})"
+
+    def _repr_html_(self) -> str:
+        shown = self.table[["study", "method", "learning", "setting", *METRIC_TITLES]]
+        return str(shown.to_html(index=False, float_format="{:.3f}".format, na_rep=""))
 
     def _seconds(self, run_id: str) -> float | None:
         entries = [record.entry for record in self.store.lineage([run_id])]

@@ -70,13 +70,14 @@ def _cells(trials: Trials) -> Iterator[Point]:
     """Fewer labelled cells train each fold and fit its embedding. The same cells are scored."""
     cells, most = Cells.of(trials.job.store), max(len(s.train) for s in trials.plan.folds.values())
     least = max(10, 3 * len(trials.plan.classes))
+    kpca, pca = _embedding(trials, method="kpca"), _embedding(trials, method="pca")
     for count in [*_spread([n for n in _STEPS if least <= n < 0.8 * most]), most]:
         asked = classifying(trials.parameters, "stack").model_copy(update={"training_cells": count})
         plan = plan_splits(cells, asked, np.flatnonzero(trials.plan.labels < 0).tolist())
         fewer = replace(trials, plan=plan)
         yield _point("multiview", count, fewer.multiview(_model_source(trials)))
-        yield _point("stack", count, _stack(fewer, _embedding(trials, method="kpca")))
-        scores = fewer.fold_scores(_embedding(trials, method="pca"))
+        yield _point("stack", count, _stack(fewer, kpca))
+        scores = fewer.fold_scores(pca)
         yield _point("scann", count, fewer.estimator(_network(trials), scores, _SCANN_COMPONENTS))
 
 

@@ -6,39 +6,19 @@ import numpy as np
 import pandas as pd
 
 from hiczarr.errors import InputError
-from hiczarr.schema.store import Run
 from hiczarr.steps.cells import Cells, group_rows
-from hiczarr.steps.models.results import Classification, Labelling, Prediction
+from hiczarr.steps.chosen import PREDICTED, chosen_labelling, warn_if_outdated
+from hiczarr.steps.models.results import Labelling
 from hiczarr.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-_LABELLINGS: dict[str, type[Labelling]] = {"classify": Classification, "predict": Prediction}
-_PREDICTED = ("predicted", "best")
 
-
-def labelling(store: Store, cells: Cells, name: str | None) -> Labelling | None:
-    """The `classify` or `predict` run that is named, or else the newest."""
-    if name:
-        run = store.resolve(name)
-        if run.step not in _LABELLINGS:
-            raise InputError(f"{name!r} is a run of {run.step}; name one of classify or predict.")
-    else:
-        latest = [run for run in map(store.latest, _LABELLINGS) if run]
-        if not latest:
-            return None
-        run = max(latest, key=lambda run: (not run.aside, store.runs().index(run)))
-    logger.info("Taking predictions from %s, run %s.", run.recipe.title, run.id)
-    warn_if_outdated(run, cells)
-    return _LABELLINGS[run.step].of(store, run)
-
-
-def warn_if_outdated(run: Run, cells: Cells) -> None:
-    if run.recipe.uses and (changes := cells.outdated(run.recipe.uses)):
-        logger.warning(
-            "Run %s is outdated: %s. Repeat `hiczarr %s` and export again.",
-            *(run.id, " and ".join(changes), run.step),
-        )
+def _taken(cells: Cells, labels: Labelling) -> pd.DataFrame:
+    """The predictions, with a note of whose they are."""
+    logger.info("Taking predictions from %s, run %s.", labels.run.recipe.title, labels.run.id)
+    warn_if_outdated(labels.run, cells)
+    return labels.predictions
 
 
 def annotated(cells: Cells, labels: Labelling | None) -> pd.DataFrame:
@@ -46,16 +26,16 @@ def annotated(cells: Cells, labels: Labelling | None) -> pd.DataFrame:
     frame = cells.frame()
     if labels is None:
         return frame
-    return frame.join(labels.predictions.drop(columns="cell"), lsuffix="_table")
+    return frame.join(_taken(cells, labels).drop(columns="cell"), lsuffix="_table")
 
 
 def groups_by(
     store: Store, cells: Cells, column: str, predictions: str | None
 ) -> dict[str | None, np.ndarray]:
     """The rows with each value of a column of the cell table, or of `predicted` or `best`."""
-    if column not in _PREDICTED or (column in cells.columns and not predictions):
+    if column not in (PREDICTED, "best") or (column in cells.columns and not predictions):
         return cells.groups(column)
-    labels = labelling(store, cells, predictions)
+    labels = chosen_labelling(store, predictions)
     if labels is None:
         raise InputError(f"--by {column} needs predictions: run `hiczarr classify` or `predict`.")
-    return group_rows(value or None for value in labels.predictions[column])
+    return group_rows(value or None for value in _taken(cells, labels)[column])

@@ -5,18 +5,28 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hiczarr.formats.atomic import replacing
 from hiczarr.formats.h5ad import write_h5ad
 from hiczarr.schema.embed import EXACT_CELLS, IMPORTED, EmbedParameters
 from hiczarr.schema.store import Run
-from hiczarr.steps.cells import Cells
+from hiczarr.steps.cells import Cells, group_rows
+from hiczarr.steps.chosen import (
+    chosen_embedding,
+    chosen_labelling,
+    embeddings_by_method,
+    warn_if_outdated,
+)
 from hiczarr.steps.embed import ensure_embedding, named_embedding
 from hiczarr.steps.embeddings.result import Embedding
-from hiczarr.steps.exports.annotations import annotated, labelling, warn_if_outdated
+from hiczarr.steps.exports.annotations import annotated
+from hiczarr.steps.info import Changes
 from hiczarr.steps.job import Job
 from hiczarr.store.store import Store
 from hiczarr.version import __version__
+
+_MOST_CLASSES = 100
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +38,10 @@ def export_h5ad(
     path: Path,
     embedding: str | None,
     predictions: str | None,
-) -> None:
+) -> str:
+    """Gives the name in `obsm` of the embedding that is also X, or an empty one."""
     store = job.store
-    labels = labelling(store, cells, predictions)
+    labels = chosen_labelling(store, predictions)
     embeddings = _embeddings(job, cells, embedding)
     runs = [own.run for own in embeddings.values()] + ([labels.run] if labels else [])
     scores = {key: _padded(own.scores, len(cells))[rows] for key, own in embeddings.items()}
@@ -46,21 +57,35 @@ def export_h5ad(
     }
     if scores and (lacking := np.isnan(next(iter(scores.values()))).any(axis=1).sum()):
         logger.warning("%d cells have NaN in X; drop them before computing neighbours.", lacking)
+    table = annotated(cells, labels).iloc[rows].set_index("cell")
     with replacing(path) as temporary:
-        write_h5ad(temporary, annotated(cells, labels).iloc[rows], scores, provenance)
+        write_h5ad(temporary, table.apply(_typed), scores, provenance)
+    return next(iter(scores), "")
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Text as categories, unless it is more distinct numbers than any set of labels has."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    values = column.astype(object).mask(column == "")
+    numbers = pd.to_numeric(values, errors="coerce")
+    if _MOST_CLASSES < values.nunique() == numbers.nunique():
+        return numbers
+    categories = pd.Index(list(group_rows(values.dropna().unique())), dtype=object)
+    return values.astype(pd.CategoricalDtype(categories))
 
 
 def _embeddings(job: Job, cells: Cells, name: str | None) -> dict[str, Embedding]:
     """The main embedding, then the newest of each other method that is up to date."""
-    main = _main(job, cells, name)
+    main, changes = _main(job, cells, name), Changes(cells)
     current = [
-        Embedding.of(job.store, run)
-        for run in sorted(job.store.runs("embed"), key=lambda run: not run.aside)
-        if run.recipe.parameters["method"] == IMPORTED
-        or not (run.recipe.uses and cells.outdated(run.recipe.uses))
+        run
+        for run in job.store.runs("embed")
+        if run.recipe.parameters["method"] == IMPORTED or not changes.since(run)
     ]
+    others = (Embedding.of(job.store, run) for run in embeddings_by_method(current).values())
     found: dict[str, Embedding] = {}
-    for embedding in [*filter(None, [main]), *reversed(current)]:
+    for embedding in filter(None, [main, *others]):
         found.setdefault(f"X_{embedding.parameters.method.replace('-', '_')}", embedding)
     return found
 
@@ -68,7 +93,7 @@ def _embeddings(job: Job, cells: Cells, name: str | None) -> dict[str, Embedding
 def _main(job: Job, cells: Cells, name: str | None) -> Embedding | None:
     """The embedding named, or the newest; built or brought up to date if the store allows."""
     store = job.store
-    run = store.resolve(name, "embed") if name else store.latest("embed")
+    run = chosen_embedding(store, name)
     if store.location.writable and cells.passed.sum() > 1:
         if run and (name or not run.aside):
             return named_embedding(job, run.id)

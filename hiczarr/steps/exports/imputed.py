@@ -27,8 +27,8 @@ def choose_imputation(
 ) -> Imputation:
     """The imputation named, or the newest that kept its values, or the default. Made if need be."""
     store = job.store
-    stored = [run.parameters(ImputeParameters) for run in store.runs("impute")]
-    whole = [parameters for parameters in stored if not parameters.bits_only]
+    stored = [run.parameters(ImputeParameters) for run in store.runs("impute") if not run.aside]
+    whole = [own for own in stored if not own.bits_only and own.method != "none"]
     base = named_imputation(store, name) if name else (whole or [ImputeParameters.given()])[-1]
     sizes = {"resolution": resolution, "max_distance": max_distance}
     asked = base.model_dump() | {key: size for key, size in sizes.items() if size is not None}

@@ -81,11 +81,15 @@ def _judge(section: Section, model: Classification) -> None:
     ]
     for warning in model.warnings:
         section.warn(warning)
+    # Without a single mistake the bootstrap has nothing to vary, and its interval means nothing.
+    interval = (
+        f" ({100 * result.confidence:g}% interval {percent(accuracy.low)} to "
+        f"{percent(accuracy.high)})"
+    ) * (accuracy.low < accuracy.high)
     section.find(
         f"The {name} model names the right one of {len(result.classes)} types for "
-        f"{percent(accuracy.value)} of {counted(result.cells, 'held-out cell')} "
-        f"({100 * result.confidence:g}% interval {percent(accuracy.low)} to "
-        f"{percent(accuracy.high)}). Depth alone would get "
+        f"{percent(accuracy.value)} of {counted(result.cells, 'held-out cell')}{interval}. "
+        "Depth alone would get "
         f"{percent(result.depth_baseline.accuracy.value)} right, and always naming the commonest "
         f"type {percent(result.majority_baseline.accuracy.value)}."
     )

@@ -26,8 +26,12 @@ def clusters(subject: Subject, run: Run) -> Section:
     section = subject.section("clusters", "Clusters", run)
     result = Clustering.of(subject.store, run)
     found, given = result.description, result.parameters
+    embedding = subject.store.find(run.recipe.inputs["embedding"][0])
+    source = f" of the {embedding.recipe.parameters['method']} embedding" if embedding else ""
+    corrected = f", corrected for {listed(map(repr, given.batch))}" * bool(given.batch)
     section.introduction = (
-        f"Found by {given.method} in {counted(found.components, 'component')}, without labels."
+        f"Found without labels, by {given.method} in {counted(found.components, 'component')}"
+        f"{source}{corrected}."
     )
     section.headlines.append(Headline(f"{len(found.sizes):,}", "clusters"))
     for warning in result.warnings:

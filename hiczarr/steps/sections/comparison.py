@@ -4,8 +4,8 @@ from functools import partial
 
 from hiczarr.reporting.content import Entry, Plot, Section, Table, Value
 from hiczarr.reporting.figures.comparison import ranking, sweep
-from hiczarr.schema.compare import Findings, Row
-from hiczarr.schema.evaluation import METRIC_TITLES
+from hiczarr.schema.compare import Findings, Row, short_score
+from hiczarr.schema.evaluation import METRIC_TITLES, Estimate
 from hiczarr.schema.store import Run
 from hiczarr.steps.comparison.results import Comparison
 from hiczarr.steps.sections.classification import estimated
@@ -22,11 +22,11 @@ def comparison(subject: Subject, run: Run) -> Section:
         section.warn(note)
     if found.rows:
         section.find(_verdict(found))
-        caption = "Unsupervised methods never see a label, so the two kinds are no rivals."
+        caption = "Unsupervised methods never see a label, so compare within each kind."
         rows: list[list[Entry]] = [
             [
                 *(row.method, "yes" if row.supervised else "no"),
-                *(estimated(getattr(row.metrics, name)) for name in METRIC_TITLES),
+                *(_score(getattr(row.metrics, name)) for name in METRIC_TITLES),
                 _duration(result.seconds[row.method]),
             ]
             for row in found.rows
@@ -67,6 +67,11 @@ def _verdict(found: Findings) -> str:
         "unsupervised method": [row for row in found.rows if not row.supervised],
     }
     return sentence("; ".join(best_of(rows, kind) for kind, rows in kinds.items() if rows))
+
+
+def _score(estimate: Estimate | None) -> Value:
+    interval = f"{short_score(estimate.low)} to {short_score(estimate.high)}" if estimate else ""
+    return Value(estimated(estimate).text, interval)
 
 
 def _duration(seconds: float | None) -> Value:

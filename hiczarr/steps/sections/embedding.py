@@ -29,9 +29,11 @@ def embedding(subject: Subject) -> Section:
         scores = stored.scores[: len(subject.cells), :MAX_COMPONENTS]
         rows = np.flatnonzero(np.isfinite(scores).all(axis=1))
         scores = scores[rows]
+        method = stored.parameters.imputation and stored.parameters.imputation.method
+        imputed = f", imputed by {method}" * (method not in (None, "none"))
         section.introduction = (
-            f"The {stored.parameters.method} embedding of {counted(len(rows), 'cell')}, in "
-            f"{counted(stored.scores.shape[1], 'component')}. "
+            f"The {stored.parameters.method} embedding of {counted(len(rows), 'cell')}{imputed}, "
+            f"in {counted(stored.scores.shape[1], 'component')}. "
         )
     else:
         rows, scores = _preview(subject)

@@ -100,7 +100,7 @@ def _means(subject: Subject, pooled: Pooled) -> Iterator[Plot]:
     by = f"s by {subject.groups.title}" if subject.groups.title else ""
     caption = (
         f"Raw contacts in {spaced_size(pooled.resolution)} bins, pooled from "
-        f"{subject.sampled}. No cell counts for more than one of median depth."
+        f"{subject.sampled}. Deep cells are weighted down to the median depth."
     )
     yield Plot("mean-maps", f"Mean map{by}", caption, partial(figures.mean_maps, shares, *where))
     if len(apart) > 1:

@@ -36,11 +36,13 @@ def markers(subject: Subject) -> Section:
         f"Bin pairs and regions, at {spaced_size(found.resolution)}, that one value of "
         f"{groups.title!r} has more contacts in than the others: at least "
         f"{2**limits.min_log2_fold:.2f} times as many, at a false discovery rate of "
-        f"{percent(limits.fdr)}. Tested in {subject.sampled}; `hiczarr export --to markers` tests "
-        "them all and writes every marker."
+        f"{percent(limits.fdr)}. Tested in {subject.sampled}. `hiczarr export --to markers` "
+        "writes every marker, from every cell that passes."
     )
     if groups.title not in subject.cells.columns or groups.title in cluster_columns(subject.store):
-        section.introduction += " These groups came from the same contacts, so the rates flatter."
+        section.introduction += (
+            " These groups came from the same contacts, so the rates are optimistic."
+        )
     contacts, regions = (table["group"].value_counts() for table in (found.contacts, found.regions))
     counts: list[list[Entry]] = [
         [name, cells, int(contacts.get(name, 0)), int(regions.get(name, 0))]

@@ -14,6 +14,7 @@ MAP_BINS = 320
 """The most bins along a map's side. More would be smaller than the page's pixels."""
 _MAP_BINS_IN_ALL = 640
 """The side of one map with as many pixels as all groups' maps may have together."""
+_LEAST_BINS, _LEAST_FILLED = 45, 0.25
 _BLOCK = 64
 
 
@@ -46,11 +47,34 @@ def pool(subject: Subject) -> Pooled:
         [(rows, weights[rows]) for _, rows in blocks],
         label="Pooling cells",
     )
-    pooled = Pooled({}, {}, chromosome, coarsening * counts.resolution)
-    for (code, _), (distances, upper) in zip(blocks, sums, strict=True):
-        pooled.distances[code] = pooled.distances.get(code, 0) + distances
-        pooled.maps[code] = pooled.maps.get(code, 0) + upper + np.triu(upper, 1).T
-    return pooled
+    distances: dict[int, np.ndarray] = {}
+    uppers: dict[int, np.ndarray] = {}
+    for (code, _), (own, upper) in zip(blocks, sums, strict=True):
+        distances[code] = distances.get(code, 0) + own
+        uppers[code] = uppers.get(code, 0) + upper
+    factor, uppers = _filled(uppers)
+    maps = {code: upper + np.triu(upper, 1).T for code, upper in uppers.items()}
+    return Pooled(distances, maps, chromosome, factor * coarsening * counts.resolution)
+
+
+def _filled(uppers: dict[int, np.ndarray]) -> tuple[int, dict[int, np.ndarray]]:
+    """Coarsened by the least factor that makes the typical map more than scattered dots."""
+    side = max(map(len, uppers.values()), default=0)
+    factor, coarse = 1, uppers
+    for step in (2, 4, 5):
+        if side / step < _LEAST_BINS:
+            break
+        if np.median([2 * np.mean(own > 0) for own in coarse.values()]) >= _LEAST_FILLED:
+            break
+        starts = np.arange(0, side, step)
+        factor, coarse = (
+            step,
+            {
+                code: np.add.reduceat(np.add.reduceat(own, starts, 0), starts, 1)
+                for code, own in uppers.items()
+            },
+        )
+    return factor, coarse
 
 
 def coarsening_for(bins: int, side: float) -> int:

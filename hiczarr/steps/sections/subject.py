@@ -11,18 +11,21 @@ from hiczarr.genome import Chromosome
 from hiczarr.reporting.content import Section
 from hiczarr.reporting.palette import Groups
 from hiczarr.schema.classify import UNKNOWN
-from hiczarr.schema.embed import METHODS
 from hiczarr.schema.store import Run
 from hiczarr.steps.cells import Cells, group_rows
-from hiczarr.steps.clustering.checks import cluster_columns
+from hiczarr.steps.chosen import (
+    PREDICTED,
+    chosen_clustering,
+    chosen_column,
+    chosen_embedding,
+    chosen_labelling,
+)
 from hiczarr.steps.info import Changes
 from hiczarr.steps.job import Job
 from hiczarr.steps.models.results import Classification, Labelling, Prediction
-from hiczarr.steps.qc import label_column
 from hiczarr.store.store import Store
 from hiczarr.text import listed
 
-PREDICTED = "predicted"
 _SAMPLE, _LEAST_OF_A_GROUP, _MOST_OF_A_GROUP = 2000, 40, 300
 
 
@@ -61,24 +64,15 @@ class Subject:
     @cached_property
     def labelling(self) -> Labelling | None:
         """The newer of the two, if the store has its cells."""
-        found = [own for own in (self.classification, self.prediction) if own and len(self.cells)]
-        order = self.store.runs()
-        return max(found, key=lambda own: (not own.run.aside, order.index(own.run)), default=None)
+        return chosen_labelling(self.store, self.choices.model) if len(self.cells) else None
 
     @cached_property
     def embedding(self) -> Run | None:
-        if self.choices.embedding:
-            return self.store.resolve(self.choices.embedding, "embed")
-        run, preferred = self.store.latest("embed"), list(METHODS)
-        if run and run.aside:
-            runs = self.store.runs("embed")[::-1]
-            return min(runs, key=lambda own: preferred.index(str(own.recipe.parameters["method"])))
-        return run
+        return chosen_embedding(self.store, self.choices.embedding)
 
     @cached_property
     def clustering(self) -> Run | None:
-        run = self.store.latest("cluster")
-        return run if run and not run.aside else None
+        return chosen_clustering(self.store)
 
     @cached_property
     def comparison(self) -> Run | None:
@@ -119,14 +113,8 @@ class Subject:
     @cached_property
     def groups(self) -> Groups:
         """The types that figures compare: known ones if there are any, else those found."""
-        cells, label = self.cells, self.choices.label
-        if label is None:
-            learnt = self.classification and self.classification.parameters.label
-            label = learnt if learnt in cells.columns else label_column(cells)
-            if self.labelling and not (label and any(cells.column(label))):
-                return self.predicted(self.labelling)
-            clusters = cluster_columns(self.store)
-            label = label or next((name for name in cells.columns[::-1] if name in clusters), None)
+        cells = self.cells
+        label = self.choices.label or chosen_column(self.store, cells, self.labelling)
         if label == PREDICTED and label not in cells.columns:
             if self.labelling is None:
                 raise InputError("--label predicted needs `hiczarr classify` or `predict` first.")
@@ -161,7 +149,7 @@ class Subject:
         sizes = [len(rows) for rows in self.sample.values()]
         if sum(sizes) == np.sum(self.usable & (self.groups.codes >= 0)):
             return f"{sum(sizes):,} cells"
-        return f"{sum(sizes):,} cells, a random {max(sizes):,} of any group that has more"
+        return f"{sum(sizes):,} cells (at most {max(sizes):,} a group, drawn at random)"
 
     @cached_property
     def changes(self) -> Changes:
@@ -178,16 +166,9 @@ class Subject:
         return section
 
     def _labelling_run(self, step: str) -> Run | None:
-        if name := self.choices.model:
-            run = self.store.resolve(name)
-            if run.step not in ("classify", "predict"):
-                raise InputError(f"{name!r} is a run of {run.step}, not of classify or predict.")
-            return run if run.step == step else None
-        newest = self.store.latest(step)
-        if not (newest and newest.aside):
-            return newest
-        # Of the models that a comparison made, the first is the default one, on all the cells.
-        return next(run for run in self.store.runs(step) if run.recipe.uses == newest.recipe.uses)
+        if named := self.choices.model and chosen_labelling(self.store, self.choices.model):
+            return named.run if named.run.step == step else None
+        return self.store.latest(step)
 
 
 def draw_rows(rows: np.ndarray, most: int) -> np.ndarray:
