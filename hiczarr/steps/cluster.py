@@ -8,9 +8,10 @@ from dataclasses import replace
 from hiczarr.errors import InputError
 from hiczarr.formats.atomic import check_out
 from hiczarr.schema.cluster import ClusterParameters
-from hiczarr.schema.embed import METHODS, EmbedParameters
+from hiczarr.schema.embed import IMPORTED, METHODS, EmbedParameters
 from hiczarr.schema.store import Recipe, Summary
 from hiczarr.steps.cells import Cells
+from hiczarr.steps.chosen import chosen_embedding
 from hiczarr.steps.clustering.checks import free_column, require_batches, require_cells
 from hiczarr.steps.clustering.results import Clustering
 from hiczarr.steps.embed import ensure_embedding, named_embedding
@@ -123,7 +124,7 @@ def _columns(parameters: ClusterParameters) -> list[str]:
 def _embedding(
     job: Job, name: str | None, resolution: int | str | None, max_distance: int | str | None
 ) -> Embedding:
-    if name is None or (name in METHODS and name not in job.store.tags):
+    if name is None or (name in METHODS and name not in (IMPORTED, *job.store.tags)):
         asked = EmbedParameters.given(method=name, resolution=resolution, max_distance=max_distance)
         return ensure_embedding(job, asked)
     if resolution or max_distance:
@@ -131,4 +132,6 @@ def _embedding(
             f"The embedding {name} has its own --resolution and --max-distance. Leave them out, "
             "or give a method as the --embedding."
         )
-    return named_embedding(job, name)
+    run = chosen_embedding(job.store, name)
+    assert run, "a name that fits no run is refused"
+    return named_embedding(job, run.id)

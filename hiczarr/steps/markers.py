@@ -16,6 +16,7 @@ from hiczarr.schema.export import MarkerParameters
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.imputation.counts import Counts
 from hiczarr.steps.job import Job
+from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
 
@@ -119,8 +120,8 @@ def _tested(cells: Cells, column: str, groups: Groups) -> dict[str, np.ndarray]:
         )
     if small := [value for value in passing if value not in tested]:
         logger.warning(
-            "Markers leave out %d values of %r with under %d cells, such as %r.",
-            *(len(small), column, MIN_CELLS, small[0]),
+            "Markers leave out the values of %r with under %d cells: %s.",
+            *(column, MIN_CELLS, listed(map(repr, small))),
         )
     return tested
 

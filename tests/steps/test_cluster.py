@@ -112,6 +112,11 @@ def test_a_cell_without_scores_gets_no_cluster(study):
     assert table_of(study).cluster.isna().sum() == 10
 
 
+def test_an_imported_embedding_is_found_by_its_method(study):
+    import_scores(study, np.random.default_rng(0).normal(size=(60, 3)))
+    assert hiczarr.cluster(study, embedding="imported", clusters=2).description.components == 3
+
+
 def test_a_users_column_is_never_replaced(cli, study):
     labels = table_of(study).label
     hiczarr.cells(study, cells=labels.rename("cluster").reset_index())
