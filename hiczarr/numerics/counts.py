@@ -23,14 +23,6 @@ class CisCounts:
         first, last, _ = cells.indices(len(self))
         return self._take(self.starts[first : last + 1], slice(*self.starts[[first, last]]))
 
-    @classmethod
-    def of_dense(cls, matrices: np.ndarray) -> "CisCounts":
-        """From a stack of symmetric matrices."""
-        cell, bin1, bin2 = np.nonzero(np.triu(matrices))
-        starts = np.searchsorted(cell, np.arange(len(matrices) + 1))
-        count = matrices[cell, bin1, bin2]
-        return cls(matrices.shape[1], starts, bin1.astype(np.int32), bin2.astype(np.int32), count)
-
     @property
     def cell(self) -> np.ndarray:
         """The cell that each pixel belongs to."""
@@ -42,13 +34,6 @@ class CisCounts:
             return self
         pixels = np.flatnonzero(kept)
         return self._take(np.searchsorted(pixels, self.starts), pixels)
-
-    def dense(self) -> np.ndarray:
-        """A stack of symmetric float32 matrices."""
-        matrices = np.zeros((len(self), self.bins, self.bins), np.float32)
-        cell = self.cell
-        matrices[cell, self.bin1, self.bin2] = matrices[cell, self.bin2, self.bin1] = self.count
-        return matrices
 
     def _take(self, starts: np.ndarray, pixels: slice | np.ndarray) -> "CisCounts":
         columns = (column[pixels] for column in (self.bin1, self.bin2, self.count))

@@ -43,10 +43,6 @@ def matmul(left: np.ndarray, right: np.ndarray, device: str = "cpu") -> np.ndarr
     return _run(lambda xp: xp.matmul, device, left, right)[0]
 
 
-def solve(matrix: np.ndarray, right: np.ndarray, device: str = "cpu") -> np.ndarray:
-    return _run(lambda xp: xp.linalg.solve, device, matrix, right)[0]
-
-
 def inverse(matrices: np.ndarray, device: str = "cpu") -> np.ndarray:
     """The inverse of a matrix, or of each in a stack."""
     return _run(lambda xp: xp.linalg.inv, device, matrices)[0]

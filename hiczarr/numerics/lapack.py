@@ -12,13 +12,15 @@ from scipy.linalg import cython_lapack
 _ssyevd = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 11)(
     get_cython_function_address(cython_lapack.__name__, "ssyevd")
 )
-MAX_ORDER = 32_000
+_MAX_ORDER = 32_000
 """Past this, the size of the workspace overflows LAPACK's integers."""
 
 
 def eigh32(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `numpy.linalg.eigh`: only the lower triangle is read."""
     n = len(matrix)
+    if n > _MAX_ORDER:
+        return np.linalg.eigh(matrix)
     vectors, values = np.array(matrix, np.float32, order="C"), np.empty(n, np.float32)
     work, integers = np.empty(1 + 70 * n + 2 * n * n, np.float32), np.empty(3 + 5 * n, np.intc)
     order, room, integer_room, status = np.array([[n], [work.size], [integers.size], [0]], np.intc)

@@ -11,6 +11,8 @@ import numpy as np
 
 from hiczarr.numerics.jit import kernel
 
+Arrays = tuple[np.ndarray, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Contacts:
@@ -23,6 +25,10 @@ class Contacts:
     count: np.ndarray
     """Float32, where the others are int32."""
 
+    @property
+    def columns(self) -> Arrays:
+        return self.cell, self.bin1, self.bin2, self.count
+
     def thinned(self, shares: np.ndarray, rng: np.random.Generator) -> "Contacts":
         """Keep each contact with its cell's probability, as shallower sequencing would."""
         count = rng.binomial(self.count.astype(np.int64), shares[self.cell])
@@ -33,7 +39,7 @@ class Contacts:
     def by_distance(self, strata: np.ndarray) -> np.ndarray:
         """Each cell's contacts by stratum, given the stratum of every distance."""
         totals = np.zeros((self.cells, strata[-1] + 1))
-        _add_strata(totals, self.cell, self.bin1, self.bin2, self.count, strata)
+        _add_strata(totals, self.columns, strata)
         return totals
 
 
@@ -53,6 +59,10 @@ class Nodes:
         left = within // width + np.repeat(np.cumsum(counts) - counts, bins)
         return cls(left.astype(np.int32), (within % width / width).astype(np.float32), counts)
 
+    @property
+    def tents(self) -> Arrays:
+        return self.left, self.share
+
 
 class Tiles:
     """Square pools of the pixels at distances from `near` up to, but without, `far`."""
@@ -70,9 +80,7 @@ class Tiles:
 
     def add(self, contacts: Contacts, pools: np.ndarray) -> None:
         """Add each cell's contacts to its row of `pools`."""
-        pixels = contacts.cell, contacts.bin1, contacts.bin2, contacts.count
-        nodes = self.nodes.left, self.nodes.share
-        _add_tiles(pools, *pixels, self.near, self.far, *nodes, self.origins)
+        _add_tiles(pools, contacts.columns, self.near, self.far, self.nodes.tents, self.origins)
 
 
 class Profile:
@@ -95,37 +103,21 @@ class Profile:
 
     def add(self, contacts: Contacts, pools: np.ndarray) -> None:
         """Add each cell's contacts to its row of `pools`."""
-        pixels = contacts.cell, contacts.bin1, contacts.bin2, contacts.count
-        nodes = self.nodes.left, self.nodes.share
-        _add_profile(pools, *pixels, self.near, self.far, *nodes, self.loadings)
+        _add_profile(pools, contacts.columns, self.near, self.far, self.nodes.tents, self.loadings)
 
 
 @kernel
-def _add_strata(
-    totals: np.ndarray,
-    cell: np.ndarray,
-    bin1: np.ndarray,
-    bin2: np.ndarray,
-    count: np.ndarray,
-    strata: np.ndarray,
-) -> None:
+def _add_strata(totals: np.ndarray, pixels: Arrays, strata: np.ndarray) -> None:
+    cell, bin1, bin2, count = pixels
     for p in range(len(cell)):
         totals[cell[p], strata[bin2[p] - bin1[p]]] += count[p]
 
 
 @kernel
 def _add_tiles(
-    pools: np.ndarray,
-    cell: np.ndarray,
-    bin1: np.ndarray,
-    bin2: np.ndarray,
-    count: np.ndarray,
-    near: int,
-    far: int,
-    left: np.ndarray,
-    share: np.ndarray,
-    origins: np.ndarray,
+    pools: np.ndarray, pixels: Arrays, near: int, far: int, tents: Arrays, origins: np.ndarray
 ) -> None:
+    (cell, bin1, bin2, count), (left, share) = pixels, tents
     for p in range(len(cell)):
         i, j, row = bin1[p], bin2[p], cell[p]
         if near <= j - i < far:
@@ -142,17 +134,9 @@ def _add_tiles(
 
 @kernel
 def _add_profile(
-    pools: np.ndarray,
-    cell: np.ndarray,
-    bin1: np.ndarray,
-    bin2: np.ndarray,
-    count: np.ndarray,
-    near: int,
-    far: int,
-    left: np.ndarray,
-    share: np.ndarray,
-    loadings: np.ndarray,
+    pools: np.ndarray, pixels: Arrays, near: int, far: int, tents: Arrays, loadings: np.ndarray
 ) -> None:
+    (cell, bin1, bin2, count), (left, share) = pixels, tents
     columns = loadings.shape[1]
     for p in range(len(cell)):
         i, j, row = bin1[p], bin2[p], cell[p]

@@ -12,14 +12,13 @@ def test_answers_keep_their_precision(name, dtype, tolerance):
     root = np.random.default_rng(0).normal(size=(20, 60)).astype(dtype) / 8
     matrix, identity = device.matmul(root, root.T, name), np.eye(20)
     values, vectors = device.eigh(matrix, name)
-    inverse, solved = device.inverse(matrix, name), device.solve(matrix, root, name)
+    inverse = device.inverse(matrix, name)
 
-    for found in (matrix, values, vectors, inverse, solved):
+    for found in (matrix, values, vectors, inverse):
         assert type(found) is np.ndarray and found.dtype == dtype
     assert (np.diff(values) >= 0).all()
     np.testing.assert_allclose(vectors * values @ vectors.T, root @ root.T, atol=tolerance)
     np.testing.assert_allclose(inverse @ matrix, identity, atol=tolerance)
-    np.testing.assert_allclose(matrix @ solved, root, atol=tolerance)
 
 
 def test_an_unknown_device_is_refused():

@@ -18,6 +18,12 @@ from tests.numerics.imputation_oracles import WALKS, bandnorm, random_counts
 CLOSED = ["schicluster", "schicstackl"]
 
 
+def sparse_counts(matrices):
+    cell, bin1, bin2 = np.nonzero(np.triu(matrices))
+    starts, count = np.searchsorted(cell, range(len(matrices) + 1)), matrices[cell, bin1, bin2]
+    return CisCounts(matrices.shape[1], starts, bin1.astype(np.int32), bin2.astype(np.int32), count)
+
+
 def settled(method, **options):
     return ImputeParameters.given(method=method, **options).settled(1)
 
@@ -28,7 +34,7 @@ def computed(cells, parameters, dense, device="cpu"):
     with pytest.MonkeyPatch.context() as patch:
         if not dense:
             force_sparse(patch)
-        parts = list(walk(CisCounts.of_dense(cells), band, parameters, device))
+        parts = list(walk(sparse_counts(cells), band, parameters, device))
     return np.concatenate([p if scale is None else unfold(p, scale, band) for p, scale in parts])
 
 
@@ -81,7 +87,7 @@ def assert_match_the_iteration(cells, parameters):
     exact, values = expected(cells, parameters), computed(cells, parameters, dense=True)
     assert np.abs(values - exact).max() < 1e-5
 
-    imputed = impute_counts(CisCounts.of_dense(cells), parameters)
+    imputed = impute_counts(sparse_counts(cells), parameters)
     above = exact > np.percentile(exact, parameters.percentile, axis=1, keepdims=True)
     assert (imputed.band.unpack(imputed.bits) == above).mean(axis=1).min() >= 0.999
     assert (np.abs(imputed.values() - values) <= np.maximum(1e-3 * values, 1e-6)).all()
@@ -90,9 +96,9 @@ def assert_match_the_iteration(cells, parameters):
 @pytest.mark.parametrize("method", CLOSED)
 def test_sparse_steps_reach_the_answer_of_the_inverse(method, monkeypatch):
     cells, parameters = varied(200), settled(method, max_distance=70)
-    dense = impute_counts(CisCounts.of_dense(cells), parameters)
+    dense = impute_counts(sparse_counts(cells), parameters)
     force_sparse(monkeypatch)
-    sparse = impute_counts(CisCounts.of_dense(cells), parameters)
+    sparse = impute_counts(sparse_counts(cells), parameters)
     assert (
         np.abs(computed(cells, parameters, dense=False) - expected(cells, parameters)).max() < 1e-5
     )
@@ -148,10 +154,10 @@ def test_jax_gives_the_answer_of_the_kernels(method):
 @pytest.mark.parametrize("method", [*WALKS, "bandnorm", "none"])
 def test_a_cell_does_not_depend_on_its_block_or_on_counts_of_zero(method):
     cells, parameters = varied(90), settled(method)
-    padded = CisCounts.of_dense(cells + 1)
+    padded = sparse_counts(cells + 1)
     together = impute_counts(replace(padded, count=padded.count - 1), parameters)
     for row in (0, 3, 6, 8):
-        alone = impute_counts(CisCounts.of_dense(cells)[row : row + 1], parameters)
+        alone = impute_counts(sparse_counts(cells)[row : row + 1], parameters)
         assert np.array_equal(alone.bits[0], together.bits[row])
         assert np.array_equal(alone.values()[0], together.values()[row])
 
@@ -159,13 +165,13 @@ def test_a_cell_does_not_depend_on_its_block_or_on_counts_of_zero(method):
 @pytest.mark.parametrize("distance", [None, 7])
 def test_bandnorm_and_none(distance):
     cells = varied(40)
-    plain = impute_counts(CisCounts.of_dense(cells), settled("none", max_distance=distance))
+    plain = impute_counts(sparse_counts(cells), settled("none", max_distance=distance))
     row, column = plain.band.feature_bins()
     assert np.array_equal(plain.values(), cells[:, row, column])
     starts, features = set_bits(plain.bits)
     assert np.array_equal(features, np.nonzero(cells[:, row, column])[1])
     assert np.array_equal(np.diff(starts), np.count_nonzero(cells[:, row, column], axis=1))
 
-    shares = impute_counts(CisCounts.of_dense(cells), settled("bandnorm", max_distance=distance))
+    shares = impute_counts(sparse_counts(cells), settled("bandnorm", max_distance=distance))
     scaled = shares.values() * band_means(shares.totals)[column - row]
     np.testing.assert_allclose(scaled, bandnorm(cells)[:, row, column], rtol=1e-5)

@@ -73,7 +73,9 @@ def test_bandnorm_and_none_span_batches(study, add_cells):
     assert np.array_equal(plain.sparse("chr4", rows).toarray(), cells[rows][:, row, column])
     assert np.array_equal(plain.binarized("chr4", 62), cells[62] > 0)
     np.testing.assert_allclose(normalised.matrix("chr4", 64), bandnorm(cells)[64], rtol=1e-5)
-    assert np.array_equal(Counts.of(Store.open(study)).cis(rows)["chr4"].dense(), cells[rows])
+    counts = Counts.of(Store.open(study)).cis(rows)["chr4"]
+    assert np.array_equal((counts.cell, counts.bin1, counts.bin2), np.nonzero(np.triu(cells[rows])))
+    assert np.array_equal(counts.count, cells[rows][counts.cell, counts.bin1, counts.bin2])
 
 
 def test_added_cells_cost_only_their_own_share(study, add_cells):
