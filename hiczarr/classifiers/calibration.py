@@ -10,6 +10,7 @@ _STRATUM_CELLS = 100
 _STRATA_A_DECADE = 3
 _LEAST_SKILL = 0.2
 _FULL_CLASS = 10
+_STRAY_CELLS = 4
 
 
 def calibrate(
@@ -29,9 +30,10 @@ def calibrate(
             )
         )
     classes = int(np.isfinite(validation.scores.logits).any(axis=0).sum())
-    # Far below the validated depths nothing is known, however well those went.
-    unvalidated = np.quantile(depths, 0.01, method="lower") / 2
-    least = max(unvalidated, _half_skill_depth(strata, classes))
+    # Far below the validated depths nothing is known, however well those went. A few nearly
+    # empty cells validate nothing.
+    strays = min(max((len(depths) - 1) // 100, _STRAY_CELLS), len(depths) // 2)
+    least = max(1, np.sort(depths)[strays] / 2, _half_skill_depth(strata, classes))
     return Calibration(strata=strata, min_depth=round(least), min_probability=min_probability)
 
 

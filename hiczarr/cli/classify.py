@@ -145,6 +145,7 @@ def say_classification(result: "Classification") -> None:
     from hiczarr.cli.output import say, say_table
     from hiczarr.cli.predict import say_tally
     from hiczarr.schema.evaluation import METRIC_TITLES
+    from hiczarr.text import counted
 
     parameters, evaluation = result.parameters, result.evaluation
     folds = f"{len(evaluation.folds)} folds"
@@ -175,9 +176,12 @@ def say_classification(result: "Classification") -> None:
         typed = evaluation.accuracy_when_typed
         rest = "" if typed is None else f" Accuracy on the others is {typed:.3f}."
         say(f"Unknown: {unknown / evaluation.cells:.1%} of these cells ({reasons}).{rest}")
-    say(f"A cell under {result.card.calibration.min_depth:,} cis contacts is too shallow to type.")
+    least = counted(result.card.calibration.min_depth, "cis contact")
+    say(f"A cell under {least} is too shallow to type.")
     if evaluation.unscored.cells:
-        say(f"\nThe stored model labelled the other {evaluation.unscored.cells:,} cells.\n")
+        say(
+            f"\nThe stored model labelled the other {counted(evaluation.unscored.cells, 'cell')}.\n"
+        )
         say_tally(evaluation.unscored)
 
 

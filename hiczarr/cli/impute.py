@@ -55,6 +55,7 @@ def impute(
     from hiczarr.execution.allowance import format_bytes
     from hiczarr.genome import format_size
     from hiczarr.steps.impute import impute
+    from hiczarr.text import counted
 
     imputed = impute(
         store,
@@ -74,11 +75,11 @@ def impute(
     ids, size = [run.id for run in imputed.runs], sum(run.size for run in imputed.runs)
     features = sum(band.features for band in imputed.bands.values())
     if json:
-        counted = {"cells": len(imputed), "features": features, "bytes": size}
-        say_json({"run": ids[-1], "runs": ids, "parameters": imputed.parameters, **counted})
+        figures = {"cells": len(imputed), "features": features, "bytes": size}
+        say_json({"run": ids[-1], "runs": ids, "parameters": imputed.parameters, **figures})
         return
     say(
-        f"{len(imputed):,} cells imputed by {method} at "
+        f"{counted(len(imputed), 'cell')} imputed by {method} at "
         f"{format_size(imputed.parameters.resolution or 1)}: {features:,} features a cell, "
         f"{'values and bits' if imputed.has_values else 'bits only'}, {format_bytes(size)}."
     )

@@ -42,6 +42,7 @@ def predict(
     from hiczarr.cli.output import say, say_json
     from hiczarr.genome import format_size
     from hiczarr.steps import predict as step
+    from hiczarr.text import counted
 
     result = step.predict(
         store,
@@ -58,13 +59,13 @@ def predict(
         say_json({"run": result.run.id, "reference": cited} | result.tally.model_dump())
         return
     say(
-        f"Prediction {result.run.id}: {result.tally.cells:,} cells, by model {source.run} "
-        f"({source.parameters.model.name})."
+        f"Prediction {result.run.id}: {counted(result.tally.cells, 'cell')}, by model "
+        f"{source.run} ({source.parameters.model.name})."
     )
     say(
         f"It learnt {source.parameters.label!r} from {card.training_cells:,} cells of "
         f"{card.genome.name} at {format_size(card.resolution)}, and types cells of "
-        f"{card.calibration.min_depth:,} cis contacts or more.\n"
+        f"{counted(card.calibration.min_depth, 'cis contact')} or more.\n"
     )
     say_tally(result.tally)
 

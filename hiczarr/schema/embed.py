@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from hiczarr.genome import parse_size
 from hiczarr.schema.base import Document, Parameters
-from hiczarr.schema.impute import ImputeParameters
+from hiczarr.schema.impute import ImputeParameters, Size
 from hiczarr.schema.impute import Method as ImputeMethod
 from hiczarr.schema.store import MAX_BINS
 
@@ -63,9 +62,9 @@ class EmbedParameters(Parameters):
     """At most this many: fewer where the cells span fewer dimensions."""
     imputation: ImputeParameters | None = None
     """None asks for the one that the method implies, and a run records it."""
-    resolution: int | None = Field(None, gt=0)
+    resolution: Size | None = None
     """None asks for the imputation's or the store's, and a run records the number."""
-    max_distance: int | None = Field(None, gt=0)
+    max_distance: Size | None = None
     share: float | None = Field(None, gt=0, le=1)
     """The share of each chromosome's components that the first stage keeps. 1 is plain PCA."""
     kernel: KernelName | None = None
@@ -79,11 +78,6 @@ class EmbedParameters(Parameters):
     pad: int | None = Field(None, ge=0, le=10)
     """Bins that HiCRep's mean filter reaches to each side."""
     seed: int = Field(0, ge=0, lt=2**32)
-
-    @field_validator("resolution", "max_distance", mode="before")
-    @classmethod
-    def _read_size(cls, size: Any) -> Any:
-        return parse_size(size) if isinstance(size, str) else size
 
     @model_validator(mode="before")
     @classmethod
@@ -123,12 +117,14 @@ class EmbedParameters(Parameters):
 
 
 def _implied_method(given: dict[str, Any]) -> str:
-    """The first method that has all of the options given."""
-    for name, method in METHODS.items():
-        has_options = all(option in method.options for option in _OPTIONS if option in given)
-        if has_options and (method.imputation or "imputation" not in given):
-            return name
-    return next(iter(METHODS))
+    """The first method that has the most of the options given."""
+
+    def taken(name: str) -> int:
+        method = METHODS[name]
+        imputes = "imputation" in given and method.imputation is not None
+        return len(method.options.keys() & given) + imputes
+
+    return max(METHODS, key=taken)
 
 
 class ProjectionLayout(Document):

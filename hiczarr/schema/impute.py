@@ -1,11 +1,11 @@
 """What an imputation is told, and what it records."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hiczarr.errors import InputError
-from hiczarr.genome import format_size, parse_size
+from hiczarr.genome import Genome, format_size, parse_size
 from hiczarr.schema.base import Document, Model, Parameters
 
 Method = Literal["schicluster", "schicstackl", "gaussian", "bandnorm", "none"]
@@ -20,15 +20,24 @@ _CONSTANTS: dict[str, dict[str, float]] = {
 """The constants that each method has, with their defaults."""
 
 
+def read_size(size: int | str | None) -> int | None:
+    return None if size is None else parse_size(size)
+
+
+Size = Annotated[int, Field(gt=0), BeforeValidator(parse_size)]
+"""Base pairs, which may be given as people type them."""
+BinSize = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(parse_size)]
+
+
 class ImputeParameters(Parameters):
     """A constant that is left out takes its method's default. One the method lacks stays None."""
 
     step: ClassVar[str] = "impute"
 
     method: Method = "schicluster"
-    resolution: int | None = Field(None, gt=0, lt=2**31)
+    resolution: BinSize | None = None
     """Bin size in base pairs. None asks for the store's, and a run records the number."""
-    max_distance: int | None = Field(None, gt=0)
+    max_distance: Size | None = None
     """Keep only pixels this near the diagonal, in base pairs."""
     bits_only: bool = False
     """Keep no values. A run that has them serves such a request too."""
@@ -42,11 +51,6 @@ class ImputeParameters(Parameters):
     """The `gaussian` walk stops once a step changes the matrix by less, in Frobenius norm."""
     percentile: float | None = Field(None, gt=0, lt=100)
     """A bit is set where a value is above this percentile of its matrix."""
-
-    @field_validator("resolution", "max_distance", mode="before")
-    @classmethod
-    def _read_size(cls, size: Any) -> Any:
-        return parse_size(size) if isinstance(size, str) else size
 
     @model_validator(mode="before")
     @classmethod
@@ -97,6 +101,14 @@ def coarser_resolution(wanted: int | None, stored: int) -> int:
             f"--resolution {format_size(wanted)}."
         )
     return wanted or stored
+
+
+def require_two_bins(genome: Genome, resolution: int) -> None:
+    if all(chromosome.length <= resolution for chromosome in genome.featured):
+        raise InputError(
+            f"Bins of {format_size(resolution)} leave no chromosome with two of them. "
+            "Use a finer --resolution."
+        )
 
 
 class ImputedChromosome(Model):

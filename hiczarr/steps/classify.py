@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 from hiczarr.errors import InputError
 from hiczarr.formats.tsv import check_out
-from hiczarr.genome import parse_size
 from hiczarr.schema.classify import ClassifyParameters, Settings
+from hiczarr.schema.impute import read_size
 from hiczarr.schema.store import Recipe, Summary
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.job import Device, Job, Memory, Scheduler, Where
@@ -61,7 +61,7 @@ def classify(
         folds_from: Hold out each value of this column in turn instead.
         out: Also write the predictions to this file.
         embedding: Classify this stored embedding, named by id or tag.
-        imputation: Embed this stored imputation, named by id or tag.
+        imputation: Embed this imputation, named by id, tag or method.
         kernel: Embed by kernel PCA with this kernel.
         components: Components of the embedding.
         resolution: Coarsen to this bin size, as in `"1Mb"`.
@@ -88,7 +88,7 @@ def classify(
         confidence=confidence,
         seed=seed,
     )
-    sizes = (None if size is None else parse_size(size) for size in (resolution, max_distance))
+    sizes = read_size(resolution), read_size(max_distance)
     upstream = Upstream(embedding, imputation, kernel, components, *sizes)
     if out is not None:
         check_out(out)

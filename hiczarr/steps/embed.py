@@ -12,6 +12,7 @@ import numpy as np
 from hiczarr.errors import InputError
 from hiczarr.formats.tsv import check_out, write_tsv
 from hiczarr.schema.embed import IMPORTED, EmbedParameters
+from hiczarr.schema.impute import read_size
 from hiczarr.schema.store import Recipe, Summary
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.embeddings.planning import named_imputation, pose, require_cells, settle
@@ -79,11 +80,13 @@ def embed(
     """
     if out is not None:
         check_out(out)
+    sizes = [read_size(resolution), read_size(max_distance)]
     with Job.start(store, dask_scheduler, memory, device) as job:
+        named = None if imputation is None else named_imputation(job.store, imputation, *sizes)
         parameters = EmbedParameters.given(
             method=method,
             components=components,
-            imputation=None if imputation is None else named_imputation(job.store, imputation),
+            imputation=named,
             resolution=resolution,
             max_distance=max_distance,
             kernel=kernel,

@@ -53,8 +53,8 @@ def predict(
         parameters = PredictParameters.given(
             reference=model.run.id, min_probability=min_probability
         )
-        _check_resolution(model.card, job.store)
         query = Query(cells, _match_chromosomes(model.card, job.store))
+        _check_resolution(model.card, job.store)
         run = job.make(
             Recipe.of(parameters, uses=cells.uses(qc=False)),
             lambda draft: _build(job, draft, parameters, model, tag, query),

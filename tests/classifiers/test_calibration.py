@@ -40,6 +40,12 @@ def test_depths_far_below_the_validated_ones_are_too_shallow():
     assert calibrated({10_000: 4, 100_000: 4}).min_depth == 5000
 
 
+def test_a_few_nearly_empty_cells_do_not_validate_their_depth():
+    few = validation({10_000: 4}, cells=60)[0]
+    few.depths[:2] = 1
+    assert calibrate(few, outlier_rate=0.04, min_probability=0.6).min_depth == 5000
+
+
 def test_a_model_without_skill_is_uncertain_and_does_not_blame_depth():
     signals = {1000: 0, 10_000: 0}
     new, _ = validation(signals, seed=1)

@@ -36,6 +36,12 @@ def test_an_imputation_is_named_by_id_tag_or_method(cli, study):
     assert "--max-distance is 5Mb" in clash.err
 
 
+def test_a_method_named_with_other_sizes_is_imputed_at_those(study):
+    embed(study, imputation="bandnorm", max_distance="10Mb")
+    coarse = embed(study, imputation="bandnorm", resolution="2Mb").parameters
+    assert (coarse.resolution, coarse.max_distance) == (2_000_000, None)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -46,7 +52,9 @@ def test_an_imputation_is_named_by_id_tag_or_method(cli, study):
         ("--kernel polynomial --gamma 1e30 --degree 10", "too large"),
         ("--method pca --components 0", "--components 0"),
         ("--method pca --solver exact --landmarks 20", "--landmarks has no meaning"),
-        ("--method pca --imputation nowhere", "no run or tag"),
+        ("--method pca --imputation gausian", "The methods are schicluster"),
+        ("--kernel rbf --share 0.5", "--kernel has no meaning for the method pca"),
+        ("--method pca --resolution 500Mb", "no chromosome with two"),
         ("--method pca --resolution 1500kb", "do not add up"),
         ("--method imported", "--scores"),
         ("--method pca --scores table.tsv", "leave out the other options"),

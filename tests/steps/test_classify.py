@@ -79,9 +79,10 @@ def test_schedulers_give_the_same_predictions(embedded, tmp_path):
     assert answers[0].equals(answers[2])
 
 
-def test_shuffled_labels_score_at_chance(study, table):
+@pytest.mark.parametrize("model", ["multiview", "stack"])
+def test_shuffled_labels_score_at_chance(study, table, model):
     with_columns(study, table, noise=np.random.default_rng(0).permutation(table["label"]))
-    result = hiczarr.classify(study, label="noise", model="stack")
+    result = hiczarr.classify(study, label="noise", model=model)
     assert result.evaluation.metrics.accuracy.value < 0.5
     assert result.predictions["probability"].mean() < 0.6
     assert any("no better than chance" in warning for warning in result.warnings)
@@ -98,6 +99,28 @@ def test_no_answer_has_seen_the_labels_of_its_fold(study, table):
     held_out = right["cell"].isin(table["cell"][first])
     assert right[held_out].equals(misled[held_out])
     assert not right[~held_out].equals(misled[~held_out])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"model": "stack", "components": 9}, {"imputation": "bandnorm", "components": 9}],
+    ids=str,
+)
+def test_a_held_out_batch_gets_the_answers_of_a_store_that_never_had_it(
+    study, simulated, table, tmp_path, options
+):
+    table = table.assign(label=table["label"].mask(table.index % 4 == 0))
+    with_columns(study, table, label=table["label"])
+    folded = hiczarr.classify(study, label="label", folds_from="batch", **options).predictions
+
+    held_out = table["batch"] == table["batch"].min()
+    files = [simulated / "contacts" / f"{cell}.pairs.gz" for cell in table["cell"][~held_out]]
+    rest, genome = tmp_path / "rest.zarr", simulated / "chrom.sizes"
+    hiczarr.ingest(rest, files, genome=genome, cells=table[~held_out], no_qc=True)
+    model = hiczarr.classify(rest, label="label", folds=2, **options)
+    predicted = hiczarr.predict(study, reference=model).predictions
+    scored = folded["cell"].isin(table["cell"][held_out & table["label"].notna()])
+    pd.testing.assert_frame_equal(folded[scored], predicted[scored], atol=1e-4)
 
 
 def test_two_classes_a_tiny_class_and_one_absent_from_training(study, table):
@@ -163,12 +186,13 @@ def test_the_papers_protocol_is_marked_as_such(study):
         ("--label same", "two types or more"),
         ("--label serial", "60 different values"),
         ("--label label --model svm", "is not a model"),
+        ("--label tens --training-cells 5", "fewer than the 6 types"),
         ("--label label --folds 1", "--folds 1"),
         ("--label label --folds 61", "more than the 60"),
         ("--label label --folds 3 --folds-from fold", "not both"),
         ("--label label --folds-from label", "the label itself"),
         ("--label label --folds-from same", "takes 2 to"),
-        ("--label label --folds-from patchy", "30 labelled cells have no value"),
+        ("--label label --folds-from patchy", "blank for 30 labelled cells"),
         ("--label label --model stack --dropout 0.2", "it belongs to scann"),
         ("--label label --model scann --dropout 1", "--dropout 1"),
         ("--label label --model scann --components 0", "--components 0"),
@@ -178,7 +202,9 @@ def test_the_papers_protocol_is_marked_as_such(study):
 )
 def test_a_mistake_gives_a_message_and_changes_nothing(cli, study, table, options, message):
     patchy = table["fold"].mask(table.index < 30)
-    with_columns(study, table, same="x", serial=table["cell"], patchy=patchy)
+    with_columns(
+        study, table, same="x", serial=table["cell"], patchy=patchy, tens=table.index // 10
+    )
     before = len(Store.open(study).records)
     assert message in cli("classify", study, *options.split(), fails=True).err
     assert len(Store.open(study).records) == before

@@ -139,7 +139,7 @@ def test_what_a_model_cannot_read_is_refused(cli, atlas, ingested, new, query, t
     assert "2Mb bins" in refusal(query("coarse.zarr", one, resolution="2Mb"))
     assert "do not add up" in refusal(query("odd.zarr", one, resolution="300kb"))
     plain = rewritten(one[0], tmp_path / "cell", "c", lambda pairs: pairs)
-    other = query("other.zarr", plain, "hg19")
+    other = query("other.zarr", plain, "hg19", resolution="2Mb")
     assert "holds hg19: chr1 is 249,250,621 bp long" in refusal(other)
     assert "holds no model" in refusal(other, ingested)
     assert "Its tags are default, stack, scann" in refusal(other, f"{atlas}@v9")

@@ -13,5 +13,10 @@ def landmarks(names: Sequence[str], rows: np.ndarray, count: int | None, seed: i
     """
     if count is None or len(rows) <= count:
         return rows
+    return np.sort(shuffled(names, rows, seed)[:count])
+
+
+def shuffled(names: Sequence[str], rows: np.ndarray, seed: int) -> np.ndarray:
+    """These rows by the hashes of their names, whatever their order in the store."""
     hashes = np.array([xxh3_64_intdigest(names[row].encode(), seed) for row in rows], np.uint64)
-    return np.sort(rows[np.argsort(hashes, kind="stable")[:count]])
+    return rows[np.argsort(hashes, kind="stable")]

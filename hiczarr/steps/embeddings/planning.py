@@ -5,22 +5,31 @@ from typing import get_args
 from hiczarr.errors import InputError
 from hiczarr.genome import format_size
 from hiczarr.schema.embed import EXACT_CELLS, LANDMARKS, METHODS, EmbedParameters
-from hiczarr.schema.impute import ImputeParameters, Method, coarser_resolution
+from hiczarr.schema.impute import ImputeParameters, Method, coarser_resolution, require_two_bins
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.embeddings.protocol import Problem
 from hiczarr.steps.job import Job
 from hiczarr.store.store import Store
+from hiczarr.text import listed
 
 TRUNCATED_CELLS = 1024
 """With more cells to fit than this, `auto` truncates the first stage's eigenproblems."""
 
 
-def named_imputation(store: Store, name: str) -> ImputeParameters:
-    """The parameters of a run named by tag or id, or of a method's newest run, or its defaults."""
+def named_imputation(
+    store: Store, name: str, resolution: int | None = None, max_distance: int | None = None
+) -> ImputeParameters:
+    """A run's parameters, by tag or id; or a method's newest at these sizes, or its defaults."""
     if name in store.tags or name not in get_args(Method):
-        return store.resolve(name, "impute").parameters(ImputeParameters)
-    runs = [run for run in store.runs("impute") if run.recipe.parameters["method"] == name]
-    return runs[-1].parameters(ImputeParameters) if runs else ImputeParameters.given(method=name)
+        try:
+            return store.resolve(name, "impute").parameters(ImputeParameters)
+        except InputError as error:
+            raise InputError(f"{error} The methods are {listed(get_args(Method))}.") from None
+    for run in reversed(store.runs("impute")):
+        own = run.parameters(ImputeParameters)
+        if own.method == name and not run.aside and not _clash(own, resolution, max_distance):
+            return own
+    return ImputeParameters.given(method=name)
 
 
 def require_cells(count: int, which: str) -> None:
@@ -38,6 +47,7 @@ def settle(parameters: EmbedParameters, store: Store, fitted: int) -> EmbedParam
         resolution = coarser_resolution(parameters.resolution, store.resolution)
         return parameters.model_copy(update={"resolution": resolution})
     imputation = _imputation(parameters, store)
+    require_two_bins(store.genome, imputation.resolution or store.resolution)
     share, solver, landmarks = parameters.share, parameters.solver, parameters.landmarks
     if parameters.method == "pca" and share is None:
         share = 0.2 if imputation.walks else 1.0
@@ -71,14 +81,27 @@ def _imputation(parameters: EmbedParameters, store: Store) -> ImputeParameters:
     imputation = parameters.imputation or ImputeParameters.given(
         method=METHODS[parameters.method].imputation
     )
-    for name in ("resolution", "max_distance"):
-        asked, own = getattr(parameters, name), getattr(imputation, name)
-        if asked and own and asked != own:
-            raise InputError(
-                f"--{name.replace('_', '-')} is {format_size(asked)}, but that of the "
-                f"--imputation is {format_size(own)}. Give only one of the two, or make the "
-                "imputation that you want with `hiczarr impute`."
-            )
-        imputation = imputation.model_copy(update={name: asked or own})
+    if clash := _clash(imputation, parameters.resolution, parameters.max_distance):
+        raise InputError(
+            f"{clash}. Give only one of the two, or name the imputation by its method."
+        )
+    sizes = parameters.model_dump(include={"resolution", "max_distance"}, exclude_none=True)
     # A walk's bits are all that is read, and a run that has its values too serves as well.
-    return imputation.model_copy(update={"bits_only": imputation.walks}).settled(store.resolution)
+    update = {**sizes, "bits_only": imputation.walks}
+    return imputation.model_copy(update=update).settled(store.resolution)
+
+
+def _clash(
+    imputation: ImputeParameters, resolution: int | None, max_distance: int | None
+) -> str | None:
+    """In words, a size that was asked for and is not this imputation's."""
+    for option, asked, own in (
+        ("--resolution", resolution, imputation.resolution),
+        ("--max-distance", max_distance, imputation.max_distance),
+    ):
+        if asked and own and asked != own:
+            return (
+                f"{option} is {format_size(asked)}, but that of the --imputation is "
+                f"{format_size(own)}"
+            )
+    return None

@@ -8,9 +8,9 @@ import numpy as np
 
 from hiczarr.errors import DamageError, InputError
 from hiczarr.formats.pixels import Pixels
-from hiczarr.genome import Genome, parse_size
+from hiczarr.genome import Genome
 from hiczarr.numerics.counts import CisCounts
-from hiczarr.schema.impute import coarser_resolution
+from hiczarr.schema.impute import coarser_resolution, read_size
 from hiczarr.schema.ingest import BatchCells
 from hiczarr.schema.store import Run
 from hiczarr.steps.imputation.rows import ALL, Rows, row_numbers
@@ -36,9 +36,7 @@ class Counts:
         cls, store: Store, resolution: int | str | None = None, runs: Sequence[Run] | None = None
     ) -> Self:
         """All cells in the store's order, or only those of some ingest runs."""
-        wanted = coarser_resolution(
-            parse_size(resolution) if resolution else None, store.resolution
-        )
+        wanted = coarser_resolution(read_size(resolution), store.resolution)
         batches = tuple(map(store.read, ingest_runs(store) if runs is None else runs))
         sizes = tuple(len(_files(batch)) for batch in batches)
         return cls(store.genome, store.resolution, wanted, batches, sizes)

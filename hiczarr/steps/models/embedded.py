@@ -53,7 +53,7 @@ def prepare(job: Job, parameters: ClassifyParameters, upstream: Upstream) -> Sou
 def fit(job: Job, problem: Problem) -> Sequence[Fit]:
     parameters, splits = problem.parameters, [*problem.folds, problem.final]
     embedding = Embedding.of(job.store, problem.source.inputs["projection"][0])
-    held_out = [_NOBODY if parameters.embed_together else fold.test for fold in problem.folds]
+    held_out = [_unseen(problem, fold.test) for fold in problem.folds]
     tasks = [
         _Task(
             scores[split.train, : parameters.components],
@@ -78,6 +78,14 @@ def apply(job: Job, model: StoredModel, query: Query) -> Scores:
         weights = _KINDS[model.parameters.model.name].weights.from_arrays(model.weights)
         logits = weights.logits(features).reshape(len(features), len(model.card.classes))
         return Scores(logits, Centroids.from_arrays(model.weights).novelty(features))
+
+
+def _unseen(problem: Problem, test: np.ndarray) -> np.ndarray:
+    """The cells that a fold's embedding is fitted without: a donor's unlabelled ones too."""
+    cells, column = problem.cells, problem.parameters.folds_from
+    if problem.parameters.embed_together:
+        return _NOBODY
+    return test if column is None else cells.groups(column)[cells.column(column)[test[0]]]
 
 
 def _source(job: Job, embedding: Embedding, components: int | None) -> Source:
@@ -107,8 +115,8 @@ def _named_source(job: Job, name: str, upstream: Upstream) -> Source:
 
 def _implied_embedding(job: Job, kind: Kind, upstream: Upstream) -> EmbedParameters:
     """With no options, the run that `embed --method` makes, of which leading components serve."""
-    name = upstream.imputation
-    imputation = named_imputation(job.store, name) if name else None
+    name, sizes = upstream.imputation, (upstream.resolution, upstream.max_distance)
+    imputation = named_imputation(job.store, name, *sizes) if name else None
     method = "kpca" if upstream.kernel else kind.embedding
     parameters = EmbedParameters.given(
         method=method,

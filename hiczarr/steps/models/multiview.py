@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hiczarr.errors import InputError
 from hiczarr.genome import format_size
-from hiczarr.schema.impute import coarser_resolution
+from hiczarr.schema.impute import coarser_resolution, require_two_bins
 from hiczarr.schema.multiview import working_resolution
 from hiczarr.steps.models.protocol import Source
 
@@ -29,11 +29,7 @@ def prepare(job: Job, parameters: ClassifyParameters, upstream: Upstream) -> Sou
     lengths = [chromosome.length for chromosome in job.store.genome.featured]
     asked = coarser_resolution(upstream.resolution, job.store.resolution)
     resolution = working_resolution(lengths, asked)
-    if resolution >= max(lengths, default=0):
-        raise InputError(
-            f"Bins of {format_size(resolution)} leave no chromosome with two of them. "
-            "Use a finer --resolution."
-        )
+    require_two_bins(job.store.genome, resolution)
     if resolution != asked:
         logger.info(
             "multiview pools this genome's contacts in bins of %s.", format_size(resolution)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from hiczarr.classifiers.multiview.design import BLOCK_CELLS
 from hiczarr.classifiers.multiview.model import MultiviewModel
@@ -12,6 +11,7 @@ from hiczarr.classifiers.multiview.training import TrainingCells, fit_multiview,
 from hiczarr.classifiers.scores import Scores
 from hiczarr.schema.classify import ClassifyParameters
 from hiczarr.schema.multiview import MultiviewSettings
+from hiczarr.steps.embeddings.landmarks import shuffled
 from hiczarr.steps.imputation.contacts import ContactSource
 from hiczarr.steps.job import Job
 from hiczarr.steps.models.protocol import Fit, Problem, Query, Split, StoredModel
@@ -23,14 +23,9 @@ _SCORING_BYTES = 300 * 10**6
 def fit_splits(job: Job, problem: Problem) -> list[Fit]:
     parameters = problem.parameters
     source = ContactSource.of(job.store, parameters.resolution, parameters.max_distance)
-    # By name, so that the order of a store's cells decides no inner fold and no thinning.
-    lots = np.array(
-        [xxh3_64_intdigest(name.encode(), parameters.seed) for name in problem.cells.names],
-        np.uint64,
-    )
     # The final model's cells may be any number, so they are scored in tasks of their own.
     splits = [
-        Split(split.train[np.argsort(lots[split.train], kind="stable")], split.test)
+        Split(shuffled(problem.cells.names, split.train, parameters.seed), split.test)
         for split in (replace(problem.final, test=problem.final.test[:0]), *problem.folds)
     ]
     memory = peak_bytes(source.bins, problem.labels[problem.final.train], _settings(parameters))

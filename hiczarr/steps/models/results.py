@@ -127,9 +127,16 @@ class Classification(Labelling):
     @cached_property
     def warnings(self) -> list[str]:
         """Why the scores may mislead. Batches are sought in today's cell table."""
-        return [*self._batch_warnings(), *self.evaluation.notes]
+        if not (found := list(self._coincidences())):
+            return list(self.evaluation.notes)
+        batches = (
+            f"Labels coincide with {'; with '.join(found)}. If that is a technical batch, the "
+            "model may have learnt it and not the type, and cross-validation within batches "
+            "cannot tell."
+        )
+        return [batches, *self.evaluation.notes]
 
-    def _batch_warnings(self) -> Iterator[str]:
+    def _coincidences(self) -> Iterator[str]:
         cells, label, classes = self._cells, self.parameters.label, self.card.classes
         if not self._has_its_cells or label not in cells.columns:
             return
@@ -150,11 +157,7 @@ class Classification(Labelling):
                     if len(apart) == len(classes)
                     else listed([classes[k] for k in apart])
                 )
-                yield (
-                    f"Labels coincide with {f'column {name!r}' if name else 'the ingest batches'} "
-                    f"for {which}. If that is a technical batch, the model may have learnt it "
-                    "and not the type, and cross-validation within batches cannot tell."
-                )
+                yield f"{f'column {name!r}' if name else 'the ingest batches'} for {which}"
 
     def _possible_batches(self) -> Iterator[tuple[str | None, Sequence[np.ndarray | slice]]]:
         """The rows of each value of every other column, and last those of each ingest."""

@@ -10,7 +10,7 @@ from hiczarr.errors import InputError
 from hiczarr.schema.classify import MAX_CLASSES, MAX_FOLDS, UNKNOWN, ClassifyParameters
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.models.protocol import Split
-from hiczarr.text import listed
+from hiczarr.text import counted, listed
 
 _LEAST_TRAINING_CELLS = 4
 
@@ -29,6 +29,10 @@ def plan_splits(cells: Cells, parameters: ClassifyParameters, missing: Sequence[
     """Refuse labels or folds that cannot be used. `missing` rows have no features."""
     classes, labels, notes = _labels(cells.required(), parameters.label, missing)
     scored = np.flatnonzero(labels >= 0)
+    if (limit := parameters.training_cells) and limit < len(classes):
+        raise InputError(
+            f"--training-cells {limit} is fewer than the {len(classes)} types, and each needs one."
+        )
     if parameters.folds_from is not None:
         held_out = _folds_of_column(cells, parameters.folds_from, labels >= 0)
     else:
@@ -48,8 +52,8 @@ def plan_splits(cells: Cells, parameters: ClassifyParameters, missing: Sequence[
     for name, fold in folds.items():
         if len(fold.train) < _LEAST_TRAINING_CELLS:
             raise InputError(
-                f"Holding out fold {name} leaves {len(fold.train)} cells to train on, and a model "
-                f"needs {_LEAST_TRAINING_CELLS}. Label more cells, or use smaller folds."
+                f"Holding out fold {name} leaves {counted(len(fold.train), 'cell')} to train on, "
+                f"and a model needs {_LEAST_TRAINING_CELLS}. Label more cells, or use more folds."
             )
     return Plan(classes, labels, folds, split(np.flatnonzero(labels < 0)), notes)
 
@@ -61,7 +65,7 @@ def _labels(
     usable, notes = np.zeros(len(cells), bool), []
     for name, rows in groups.items():
         if name.casefold() == UNKNOWN:
-            notes.append(f"{len(rows):,} cells labelled {name!r} count as having no label.")
+            notes.append(f"The label {name!r}, of {counted(len(rows), 'cell')}, counts as none.")
         else:
             usable[rows] = True
     for problem, excluded in {
@@ -108,7 +112,7 @@ def _folds_of_column(cells: Cells, column: str, scored: np.ndarray) -> dict[str,
     groups = {name: rows[scored[rows]] for name, rows in cells.groups(column).items()}
     if blank := [cells.names[row] for row in groups.get(None, ())]:
         raise InputError(
-            f"--folds-from {column}: {len(blank):,} labelled cells have no value in that column "
+            f"--folds-from {column}: it is blank for {counted(len(blank), 'labelled cell')} "
             f"({listed(blank, 3)}). Fill it in with `hiczarr cells --cells`, or use --folds."
         )
     folds = {name: rows for name, rows in groups.items() if name is not None and len(rows)}
