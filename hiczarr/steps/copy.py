@@ -8,7 +8,8 @@ from hiczarr.errors import InputError, ResourceError
 from hiczarr.execution.allowance import format_bytes
 from hiczarr.execution.progress import track
 from hiczarr.schema.store import Citation, Entry, Run, Tag
-from hiczarr.steps.info import warn_if_outdated
+from hiczarr.steps.cells import Cells
+from hiczarr.steps.chosen import warn_if_outdated
 from hiczarr.store.archive import Archive, pack
 from hiczarr.store.folder import Folder
 from hiczarr.store.location import Location
@@ -90,7 +91,7 @@ def _copy_to_zip(source: Location, target: Archive, contents: Contents) -> Copy:
 def _one_result(store: Store, name: str) -> Contents:
     """A new log for one run. What it descends from but does not need is only cited."""
     run = store.resolve(name)
-    warn_if_outdated(store, run)
+    warn_if_outdated(run, Cells.of(store))
     lineage = store.lineage([run.id])
     if run.step == "classify":
         held = {run.id, *(needed.id for needed in store.inputs(run, "projection"))}

@@ -1,13 +1,10 @@
 """`info`: what a store holds, and which of its results still stand."""
 
-import logging
 from dataclasses import dataclass
 
 from hiczarr.schema.store import SOURCE_STEPS, Run, Summary
 from hiczarr.steps.cells import Cells
 from hiczarr.store.store import Store, Where
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,11 +68,6 @@ def info(store: Where) -> Info:
         size=sum(run.size for run in opened.runs()),
         results=tuple(results),
     )
-
-
-def warn_if_outdated(store: Store, run: Run) -> None:
-    if changes := Changes(Cells.of(store)).since(run):
-        logger.warning("Run %s is outdated: %s.", run.id, "; ".join(changes))
 
 
 class Changes:

@@ -5,7 +5,8 @@ import re
 
 from hiczarr.errors import InputError
 from hiczarr.schema.store import SOURCE_STEPS, TAG_PATTERN, Run, Tag
-from hiczarr.steps.info import warn_if_outdated
+from hiczarr.steps.cells import Cells
+from hiczarr.steps.chosen import warn_if_outdated
 from hiczarr.store.store import Store, Where
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def tag(
         return None if opened.tags.get(name) == run_id else Tag(name=name, run=run_id)
 
     if target:
-        warn_if_outdated(opened, target)
+        warn_if_outdated(target, Cells.of(opened))
     opened.record(decide)
     if target:
         logger.info("%s names %s, run %s.", name, target.recipe.title, target.id)

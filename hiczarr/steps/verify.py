@@ -15,7 +15,7 @@ from hiczarr.schema.store import SOURCE_STEPS, Drop, Run, Tag
 from hiczarr.steps.job import Job, Memory, Scheduler, Where
 from hiczarr.store.groups import METADATA, encode_group, is_group
 from hiczarr.store.reader import RunData, check_length
-from hiczarr.store.store import Store, area_keys, location_of
+from hiczarr.store.store import Store, area_keys
 from hiczarr.store.transfer import copy_files, stored_files
 
 _FILES_PER_TASK = 64
@@ -195,12 +195,10 @@ def _restore_groups(store: Store) -> int:
 
 def _restore(store: Store, runs: list[Run], other: Where) -> int:
     """The other store only lends bytes: what is right is decided by this store's own log."""
-    source, restored = location_of(other), 0
-    Store.open(other)
+    send = partial(copy_files, Store.open(other).location, store.location, salvage=True)
+    restored = 0
     for run in runs:
-        with suppress(DamageError):  # It lacks the run, or is damaged there too.
-            manifest = {f"{run.path}/{METADATA}": run.manifest}
-            restored += sum(map(bool, copy_files(source, store.location, manifest)))
-            files = stored_files(store.location, [run])
-            restored += sum(map(bool, copy_files(source, store.location, files)))
+        with suppress(DamageError):  # Neither has the run's manifest.
+            restored += sum(map(bool, send({f"{run.path}/{METADATA}": run.manifest})))
+            restored += sum(map(bool, send(stored_files(store.location, [run]))))
     return restored

@@ -63,19 +63,29 @@ def check_destination(destination: Location, contents: Contents) -> None:
             )
 
 
-def copy_files(source: Location, destination: Location, files: dict[str, File]) -> Iterator[int]:
-    """Give the destination each file that it lacks or has damaged. Yields the bytes sent."""
+def copy_files(
+    source: Location, destination: Location, files: dict[str, File], *, salvage: bool = False
+) -> Iterator[int]:
+    """Give the destination each file that it lacks or has damaged. Yields the bytes sent.
+
+    To `salvage` is to pass over files that the source lacks or has damaged too.
+    """
 
     def send(key: str) -> int:
         if destination.size(key) is not None:
             with suppress(DamageError):
                 read_checked(destination, key, files[key])
                 return 0
-        _replace(destination, key, read_checked(source, key, files[key]))
+        try:
+            _replace(destination, key, read_checked(source, key, files[key]))
+        except DamageError:
+            if salvage:
+                return 0
+            raise
         return files[key].size
 
     yield from _concurrently(send, list(files))
-    destination.sync(files)
+    destination.sync(key for key in files if not salvage or destination.size(key) is not None)
 
 
 def copy_log(destination: Location, contents: Contents) -> None:

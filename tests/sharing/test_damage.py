@@ -113,6 +113,16 @@ def test_raw_counts_are_never_dropped_but_come_back_from_a_copy(atlas, analysed,
     assert len(Store.open(atlas).runs("ingest")) == 1
 
 
+def test_two_damaged_copies_mend_each_other_as_far_as_they_can(atlas, tmp_path):
+    other = shutil.copytree(atlas, tmp_path / "other.zarr")
+    lost, *spared = sorted(path.relative_to(atlas) for path in atlas.glob("cools/*/*.cool"))
+    for path in (other / lost, atlas / lost, *(atlas / key for key in spared)):
+        path.unlink()
+    found = hiczarr.verify(atlas, restore_from=other)
+    assert found.restored == len(spared)
+    assert [str(lost) in problem.message for problem in found.problems] == [True]
+
+
 def test_broken_lineage_is_found(study):
     recipe = Recipe.of(ImputeParameters()).model_copy(update={"inputs": {"cells": ("0" * 16,)}})
     with Job.start(study) as job:
