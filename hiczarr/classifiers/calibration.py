@@ -32,7 +32,7 @@ def calibrate(
     classes = int(np.isfinite(validation.scores.logits).any(axis=0).sum())
     # Far below the validated depths nothing is known, however well those went. A few nearly
     # empty cells validate nothing.
-    strays = min(max((len(depths) - 1) // 100, _STRAY_CELLS), len(depths) // 2)
+    strays = max((len(depths) - 1) // 100, min(len(depths) // 20, _STRAY_CELLS))
     least = max(1, np.sort(depths)[strays] / 2, _half_skill_depth(strata, classes))
     return Calibration(strata=strata, min_depth=round(least), min_probability=min_probability)
 
