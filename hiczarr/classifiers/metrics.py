@@ -98,20 +98,30 @@ def reliability(probability: np.ndarray, correct: np.ndarray) -> Reliability:
 def _bootstrap(table: np.ndarray, confidence: float, seed: int) -> Metrics:
     """Redraw each label's cells apart, so that no resample loses a rare class."""
     rng = np.random.default_rng(seed)
-    filled = [row[row > 0] for row in table if row.any()]
+    # A label without mistakes would never draw one, so it gets room for some.
+    support, sizes = table > 0, table.sum(1)
+    flawless = np.flatnonzero((table.diagonal() == sizes) & (sizes > 0))
+    support[flawless, (flawless + 1) % table.shape[1]] = True
+    filled = [row[own] for row, own in zip(table, support, strict=True) if own.any()]
     # Chance information depends on the margins alone, which resamples barely move.
     chance = _chance_information(table)
-    step = int(np.clip(_TABLE_ENTRIES_AT_ONCE // np.count_nonzero(table), 1, _RESAMPLES))
+    step = int(np.clip(_TABLE_ENTRIES_AT_ONCE // support.sum(), 1, _RESAMPLES))
     draws = []
     for _ in range(-(-_RESAMPLES // step)):
-        entries = np.hstack([rng.multinomial(row.sum(), row / row.sum(), step) for row in filled])
-        draws.append(_from_entries(table, entries, chance))
+        entries = np.hstack([_redrawn(row, 1 / len(filled), step, rng) for row in filled])
+        draws.append(_from_entries(support, entries, chance))
     return Metrics(
         **{
             name: _estimate(value[0], np.concatenate([draw[name] for draw in draws]), confidence)
-            for name, value in _from_entries(table, table[table > 0][None], chance).items()
+            for name, value in _from_entries(support, table[support][None], chance).items()
         }
     )
+
+
+def _redrawn(row: np.ndarray, unseen: float, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """One label's cells. An empty entry weighs as much as `unseen` cells, on average."""
+    weights = row + (row == 0) * rng.gamma(unseen, size=(draws, 1))
+    return rng.multinomial(row.sum(), weights / weights.sum(1, keepdims=True))
 
 
 def _estimate(value: float, draws: np.ndarray, confidence: float) -> Estimate:
@@ -119,14 +129,14 @@ def _estimate(value: float, draws: np.ndarray, confidence: float) -> Estimate:
     return Estimate(value=value, low=min(low, value), high=min(1.0, max(high, value)))
 
 
-def _from_entries(table: np.ndarray, entries: np.ndarray, chance: float) -> dict[str, np.ndarray]:
-    """Each metric of the table, with each row of `entries` in place of its non-zero counts.
+def _from_entries(support: np.ndarray, entries: np.ndarray, chance: float) -> dict[str, np.ndarray]:
+    """The metrics of tables that each have a row of `entries` at the places of `support`.
 
     The diagonal holds the right answers.
     """
-    rows, columns = np.nonzero(table)
-    entries, total = entries.astype(np.float64), float(table.sum())
-    by_row, by_column = (eye_array(n, format="csr") for n in table.shape)
+    rows, columns = np.nonzero(support)
+    entries, total = entries.astype(np.float64), float(entries[0].sum())
+    by_row, by_column = (eye_array(n, format="csr") for n in support.shape)
     labelled, answered = entries @ by_row[rows], entries @ by_column[columns]
     hits = (entries * (rows == columns)) @ by_row[rows]
     matched = answered[:, : hits.shape[1]]

@@ -85,3 +85,13 @@ def test_calibration_error_is_the_mean_gap_over_bins():
 def test_a_perfect_recall_of_few_cells_keeps_a_wide_interval():
     found = metrics.proportion(10, 10, 0.95)
     assert (found.low, found.high) == pytest.approx((0.7225, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize(("cells", "classes"), [(58, 2), (400, 4), (250, 50)])
+def test_no_mistake_is_no_certainty(cells, classes):
+    labels = np.arange(cells) % classes
+    found = metrics.classification_metrics(labels, labels)
+    exact = 0.005 ** (1 / cells)  # Clopper and Pearson's lower limit at 99%.
+    assert found.accuracy.value == found.accuracy.high == 1
+    assert 0.7 < (1 - found.accuracy.low) / (1 - exact) < 1.7
+    assert found.ari.low < found.accuracy.low

@@ -81,11 +81,10 @@ def _judge(section: Section, model: Classification) -> None:
     ]
     for warning in model.warnings:
         section.warn(warning)
-    # Without a single mistake the bootstrap has nothing to vary, and its interval means nothing.
     interval = (
         f" ({100 * result.confidence:g}% interval {percent(accuracy.low)} to "
         f"{percent(accuracy.high)})"
-    ) * (accuracy.low < accuracy.high)
+    )
     section.find(
         f"The {name} model names the right one of {len(result.classes)} types for "
         f"{percent(accuracy.value)} of {counted(result.cells, 'held-out cell')}{interval}. "
