@@ -183,7 +183,7 @@ def test_the_discriminant_separates_biology_from_sampling():
     biology, sampling = np.array([1.0, 0.5]), np.array([100.0, 400.0])
     noise = rng.normal(size=(3, len(labels), 2))
     values = labels[:, None] + noise[0] * biology**0.5 + noise[1] * (sampling / 200) ** 0.5
-    whole = Evidence(values, np.full(len(labels), 200), np.ones(2, bool))
+    whole = Evidence(values, np.full(len(labels), 200), np.ones(2, bool), np.ones(2, bool))
     thin = replace(
         whole, values=values + noise[2] * (sampling / 200) ** 0.5, depths=whole.depths / 2
     )
@@ -192,7 +192,7 @@ def test_the_discriminant_separates_biology_from_sampling():
         cells = replace(whole[:50], depths=np.full(50, depth))
         shape = np.diag(biology + sampling / depth)
         logs = [multivariate_t([k, k], shape, df=20).logpdf(cells.values) for k in (0, 1)]
-        found = np.diff(fitted.scores(cells).logits)[:, 0]
+        found = np.diff(fitted.logits(cells))[:, 0]
         np.testing.assert_allclose(found, logs[1] - logs[0], rtol=0.15, atol=0.1)
 
 
@@ -221,3 +221,11 @@ def test_the_views_are_bounded_at_any_resolution(name, finest):
     assert 750_000 < resolution * view_scale(bins.tolist()) < 1_300_000
     views = Views(bins, np.zeros((bins.sum(), 6)))
     assert sum(pools.size for pools in views.pools.values()) < 200_000
+
+
+def test_validation_counts_the_contacts_that_a_band_leaves_out():
+    cells = draw(LABELS, 2000)
+    band, whole = np.tril(cells, 1), cells.sum(axis=(1, 2))
+    given = TrainingCells(lambda at: contacts(band[at]), LABELS, 3, BINS, whole)
+    _, validation = fit_multiview(given, MultiviewSettings(), seed=0)
+    np.testing.assert_allclose(np.sort(validation.depths)[-len(whole) :], np.sort(whole))

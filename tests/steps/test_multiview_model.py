@@ -58,3 +58,8 @@ def test_contacts_beyond_the_max_distance_have_no_weight(study):
 )
 def test_options_that_cannot_work_are_refused(cli, study, options, message):
     assert message in cli("classify", study, "--label", "label", *options, fails=True).err
+
+
+def test_a_model_knows_its_own_training_cells(study):
+    found = hiczarr.predict(study, reference=hiczarr.classify(study, label="label", folds=2))
+    assert (found.predictions.predicted == hiczarr.cells(study).label).mean() > 0.9

@@ -5,12 +5,10 @@ mean. Within a type the covariance is then `biology + sampling / depth`, and one
 both terms diagonal.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-
-from hiczarr.classifiers.scores import Scores
 
 _SHRINKAGE = 0.6
 _LEAST_BIOLOGY = 0.2
@@ -25,9 +23,11 @@ class Evidence:
     depths: np.ndarray
     off_diagonal: np.ndarray
     """The columns of `values` that no contact on the diagonal bears on."""
+    learnt: np.ndarray
+    """The columns that are a regression's scores."""
 
     def __getitem__(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(self.values[rows], self.depths[rows], self.off_diagonal)
+        return replace(self, values=self.values[rows], depths=self.depths[rows])
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Discriminant:
     """Evidence by axes. Along each, one contact's sampling variance is 1."""
     biology: np.ndarray
     """The variance within a type along each axis, at endless depth."""
-    centres: np.ndarray
+    means: np.ndarray
+    """Classes by evidence."""
     log_priors: np.ndarray
     """-inf for a class without cells."""
 
@@ -68,19 +69,34 @@ class Discriminant:
         # Shallow training cells cannot show that types are much tighter than their own noise.
         noise = np.average(1 / evidence.depths, weights=weights)
         biology = np.maximum(variances - noise, _LEAST_BIOLOGY * noise)
-        return cls(axes, biology, means @ axes, np.where(seen, log_priors, -np.inf))
+        return cls(axes, biology, means, np.where(seen, log_priors, -np.inf))
 
-    def scores(self, evidence: Evidence) -> Scores:
-        """A cell's novelty is the log of its distance to the nearest type, at its own depth."""
-        places = evidence.values @ self.axes
-        precision = 1 / (self.biology + 1 / evidence.depths[:, None])
-        distances = np.column_stack(
-            [(np.square(places - centre) * precision).sum(axis=1) for centre in self.centres]
-        )
-        # Student's t, whose heavy tails keep a cell far from all types from being sure of one.
-        spread = np.log1p(distances / _DEGREES_OF_FREEDOM)
-        logits = self.log_priors - (_DEGREES_OF_FREEDOM + len(self.biology)) / 2 * spread
-        return Scores(logits, spread[:, np.isfinite(self.log_priors)].min(axis=1))
+    def logits(self, evidence: Evidence) -> np.ndarray:
+        """Student's t, whose heavy tails keep a cell far from all types from being sure of one."""
+        spread = np.log1p(self._distances(evidence) / _DEGREES_OF_FREEDOM)
+        return self.log_priors - (_DEGREES_OF_FREEDOM + len(self.biology)) / 2 * spread
+
+    def novelty(self, evidence: Evidence) -> np.ndarray:
+        """The log of a cell's distance to the nearest type, at its own depth.
+
+        A score that favours that type even more than its cells' do is no sign of a new one.
+        The training cells themselves score so, and other sequencing of the same libraries.
+        """
+        seen = np.isfinite(self.log_priors)
+        distances, means = self._distances(evidence)[:, seen], self.means[seen]
+        nearest = means[distances.argmin(axis=1)]
+        residuals = evidence.values - nearest
+        residuals[evidence.learnt & (residuals * (nearest - means.mean(axis=0)) > 0)] = 0
+        short = (np.square(residuals @ self.axes) * self._precision(evidence)).sum(axis=1)
+        return np.log1p(np.minimum(short, distances.min(axis=1)) / _DEGREES_OF_FREEDOM)
+
+    def _distances(self, evidence: Evidence) -> np.ndarray:
+        places, precision = evidence.values @ self.axes, self._precision(evidence)
+        centres = self.means @ self.axes
+        return np.column_stack([(np.square(places - own) * precision).sum(1) for own in centres])
+
+    def _precision(self, evidence: Evidence) -> np.ndarray:
+        return 1 / (self.biology + 1 / evidence.depths[:, None])
 
 
 def reliability(depths: np.ndarray, typical: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Training cells and their thinned copies, seen by templates that were fitted without them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,13 +30,18 @@ class HeldOut:
 
     @staticmethod
     def joined(parts: Sequence["HeldOut"]) -> "HeldOut":
-        evidence = Evidence(
-            np.concatenate([part.evidence.values for part in parts]),
-            np.concatenate([part.evidence.depths for part in parts]),
-            parts[0].evidence.off_diagonal,
+        evidence = replace(
+            parts[0].evidence,
+            values=np.concatenate([part.evidence.values for part in parts]),
+            depths=np.concatenate([part.evidence.depths for part in parts]),
         )
         tags = zip(*((p.contacts, p.cell, p.fold, p.copy) for p in parts), strict=True)
         return HeldOut(evidence, *map(np.concatenate, tags))
+
+    def counted_as(self, contacts: np.ndarray) -> "HeldOut":
+        """With the contacts that the views leave out. `contacts` are every training cell's."""
+        seen = np.bincount(self.cell, self.contacts * (self.copy == 0), len(contacts))
+        return replace(self, contacts=self.contacts * (contacts / np.maximum(seen, 1))[self.cell])
 
     def verdict(self, labels: np.ndarray, log_priors: np.ndarray, without: int = -1) -> Verdict:
         """Fitted on these cells, less those of one fold. `labels` are every training cell's."""

@@ -42,7 +42,8 @@ def weigh(views: Views, templates: Templates, contacts: Contacts) -> Evidence:
         columns.append((observed - totals @ template.strata.T) / whole[:, None])
         off_diagonal.append(view.kind != "diagonal")
     widths = [column.shape[1] for column in columns]
-    return Evidence(np.hstack(columns), depth(totals), np.repeat(off_diagonal, widths))
+    kinds = off_diagonal, [False, False, *[True] * len(templates)]
+    return Evidence(np.hstack(columns), depth(totals), *(np.repeat(own, widths) for own in kinds))
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class TrainingCells:
     labels: np.ndarray
     classes: int
     bins: np.ndarray
+    contacts: np.ndarray | None = None
+    """Each one's cis contacts, by which answers are calibrated, if `read` gives only some."""
 
 
 def fit_multiview(
@@ -60,6 +62,7 @@ def fit_multiview(
 
     held, log_priors = HeldOut.joined(parts), np.full(cells.classes, -np.inf)
     log_priors[present] = (1 - settings.balance) * np.log(sizes)
+    held = held if cells.contacts is None else held.counted_as(cells.contacts)
     model = MultiviewModel(views, mean, held.verdict(cells.labels, log_priors))
     return model, held.validation(cells.labels, log_priors)
 

@@ -39,8 +39,9 @@ class Verdict:
         mean, variance = self.diagonal_share
         allowed = _DEVIATIONS * np.sqrt(variance + 1 / (4 * evidence.depths))
         familiar = np.abs(evidence.values[:, 0] - mean) <= allowed
-        joint, plain = self.joint.scores(evidence), self.off_diagonal.scores(evidence)
-        return Scores(np.where(familiar[:, None], joint.logits, plain.logits), plain.novelty)
+        joint, plain = self.joint.logits(evidence), self.off_diagonal.logits(evidence)
+        logits = np.where(familiar[:, None], joint, plain)
+        return Scores(logits, self.off_diagonal.novelty(evidence))
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = {"joint": self.joint, "off_diagonal": self.off_diagonal}

@@ -23,6 +23,7 @@ from hiczarr.steps.embeddings.multiview import embed_rows
 from hiczarr.steps.embeddings.placing import refit
 from hiczarr.steps.embeddings.result import Embedding
 from hiczarr.steps.imputation.contacts import ContactSource
+from hiczarr.steps.imputation.rows import in_blocks
 from hiczarr.steps.job import Job
 from hiczarr.steps.models.protocol import Split
 from hiczarr.steps.models.splits import Plan
@@ -128,5 +129,5 @@ def _multiview(
     train = np.random.default_rng(seed).permutation(split.train)
     cells = TrainingCells(lambda at: source.read(train[at]), labels[train], classes, source.bins)
     model, _ = fit_multiview(cells, MultiviewSettings(), seed)
-    blocks = np.split(split.test, range(BLOCK_CELLS, len(split.test), BLOCK_CELLS))
+    blocks = in_blocks(split.test, BLOCK_CELLS)
     return softmax(np.concatenate([model.scores(source.read(rows)).logits for rows in blocks]))

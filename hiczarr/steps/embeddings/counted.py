@@ -15,6 +15,7 @@ from hiczarr.schema.embed import EXACT_CELLS, EmbedParameters
 from hiczarr.steps.embeddings.landmarks import landmarks
 from hiczarr.steps.embeddings.protocol import Fit, Problem
 from hiczarr.steps.imputation.contacts import ContactSource
+from hiczarr.steps.imputation.rows import in_blocks
 from hiczarr.steps.job import Job
 from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
@@ -101,7 +102,7 @@ class CountEmbedder:
         pooled = {name: np.empty((len(rows), *x.shape[1:]), x.dtype) for name, x in shapes.items()}
         blocks = job.stream(
             partial(self._pool, parameters, source),
-            _blocks(rows, _BLOCK_CELLS),
+            in_blocks(rows, _BLOCK_CELLS),
             label="Reading the cells",
             memory=_READING_BYTES + _BLOCK_CELLS * each,
         )
@@ -136,13 +137,13 @@ class CountEmbedder:
     ) -> np.ndarray:
         task = partial(self._project, parameters, source, model)
         memory = _READING_BYTES + sum(array.nbytes for array in model.values())
-        blocks = _blocks(rows, _TASK_CELLS)
+        blocks = in_blocks(rows, _TASK_CELLS)
         return np.concatenate(job.map(task, blocks, label="Placing cells", memory=memory))
 
     def _project(
         self, parameters: EmbedParameters, source: ContactSource, model: Arrays, rows: np.ndarray
     ) -> np.ndarray:
-        pooled = (self._pool(parameters, source, block) for block in _blocks(rows, _BLOCK_CELLS))
+        pooled = (self._pool(parameters, source, block) for block in in_blocks(rows, _BLOCK_CELLS))
         return np.concatenate([self.project(parameters, model, block) for block in pooled])
 
     def _pool(self, parameters: EmbedParameters, source: ContactSource, rows: np.ndarray) -> Arrays:
@@ -175,7 +176,3 @@ def _products(device: str, features: np.ndarray) -> np.ndarray:
 
 def _reach(parameters: EmbedParameters) -> float:
     return (parameters.max_distance or np.inf) / (parameters.resolution or 1)
-
-
-def _blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.split(rows, range(size, len(rows), size))

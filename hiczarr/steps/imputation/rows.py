@@ -15,6 +15,11 @@ def row_numbers(rows: Rows, cells: int) -> np.ndarray:
     return np.arange(cells)[np.asarray(rows) if len(rows) else []]
 
 
+def in_blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """At least one, though it be empty."""
+    return np.split(rows, range(size, len(rows), size))
+
+
 def split_rows(
     rows: np.ndarray, starts: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

@@ -13,6 +13,7 @@ from hiczarr.schema.classify import ClassifyParameters
 from hiczarr.schema.multiview import MultiviewSettings
 from hiczarr.steps.embeddings.landmarks import shuffled
 from hiczarr.steps.imputation.contacts import ContactSource
+from hiczarr.steps.imputation.rows import in_blocks
 from hiczarr.steps.job import Job
 from hiczarr.steps.models.protocol import Fit, Problem, Query, Split, StoredModel
 
@@ -30,7 +31,7 @@ def fit_splits(job: Job, problem: Problem) -> list[Fit]:
     ]
     memory = peak_bytes(source.bins, problem.labels[problem.final.train], _settings(parameters))
     job.require(memory=memory, remedy="Raise --memory, or use a coarser --resolution.")
-    task = partial(_fit, source, problem.labels, problem.classes, parameters)
+    task = partial(_fit, source, problem.labels, problem.cells.cis, problem.classes, parameters)
     fits = job.stream(task, splits, label="Fitting multiview", memory=memory)
     final = next(fits)
     folds = [replace(fit, weights={}) for fit in fits]
@@ -56,6 +57,7 @@ def _settings(parameters: ClassifyParameters) -> MultiviewSettings:
 def _fit(
     source: ContactSource,
     labels: np.ndarray,
+    contacts: np.ndarray,
     classes: int,
     parameters: ClassifyParameters,
     split: Split,
@@ -65,6 +67,7 @@ def _fit(
         labels[split.train],
         classes,
         source.bins,
+        contacts[split.train],
     )
     model, validation = fit_multiview(cells, _settings(parameters), parameters.seed)
     return Fit(_score(source, model, split.test), validation, model.arrays())
@@ -73,16 +76,11 @@ def _fit(
 def _score_in_tasks(
     job: Job, source: ContactSource, model: MultiviewModel, rows: np.ndarray
 ) -> Scores:
-    task, blocks = partial(_score, source, model), _blocks(rows, _TASK_CELLS)
+    task, blocks = partial(_score, source, model), in_blocks(rows, _TASK_CELLS)
     if len(blocks) == 1:
         return task(rows)
     return Scores.joined(job.map(task, blocks, label="Scoring cells", memory=_SCORING_BYTES))
 
 
 def _score(source: ContactSource, model: MultiviewModel, rows: np.ndarray) -> Scores:
-    return Scores.joined([model.scores(source.read(own)) for own in _blocks(rows, BLOCK_CELLS)])
-
-
-def _blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    """At least one, though it be empty."""
-    return np.split(rows, range(size, len(rows), size))
+    return Scores.joined([model.scores(source.read(own)) for own in in_blocks(rows, BLOCK_CELLS)])
