@@ -145,7 +145,7 @@ def _say_previews(result: "Ingestion") -> None:
         say()
     cells = counted(len(result.cells), "new cell") if result.cells else "any new cells"
     size = format_size(result.resolution)
-    say(f"Nothing was written. This would add {cells} on {result.genome} at {size}.")
+    say(f"Nothing was written. This would add {cells} at {size} ({result.genome} genome).")
 
 
 def _say_ledger(result: "Ingestion") -> None:
@@ -159,7 +159,7 @@ def _say_ledger(result: "Ingestion") -> None:
         return
     cells = counted(len(result.cells), "cell")
     size = format_size(result.resolution)
-    say(f"Added {cells} with {result.contacts:,} contacts, on {result.genome} at {size}.")
+    say(f"Added {cells} with {result.contacts:,} contacts, at {size} ({result.genome} genome).")
     if result.already_stored:
         say(f"The store had {result.already_stored:,} of the inputs already.")
     say_ledger(result.rows_read, result.rows_kept, result.rows_dropped)

@@ -65,6 +65,8 @@ def _headline(history: History, record: Record) -> tuple[str, str, str]:
     entry = record.entry
     if entry.kind == "tag":
         return entry.run or "", f"tag {entry.name}", "" if entry.run else "deleted"
+    if entry.kind == "reuse":
+        return entry.run, "asked for again", ""
     if entry.kind == "drop":
         return "", "drop", ", ".join(entry.paths)
     gone = "(not held) " * (entry.id in history.absent)

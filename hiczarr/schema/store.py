@@ -175,6 +175,13 @@ class Tag(Model):
     run: RunId | None
 
 
+class Reuse(Model):
+    """A command asked for this run again, so it counts as the newest of its step."""
+
+    kind: Literal["reuse"] = "reuse"
+    run: RunId
+
+
 class Drop(Model):
     """These folders are given up. Their runs cease to exist, and nothing commits to them again."""
 
@@ -182,7 +189,7 @@ class Drop(Model):
     paths: tuple[RunPath, ...]
 
 
-Entry = Run | Citation | Tag | Drop
+Entry = Run | Citation | Tag | Reuse | Drop
 
 
 class Origin(Model):

@@ -61,14 +61,8 @@ def embeddings_by_method(runs: Sequence[Run]) -> dict[str, Run]:
 
 
 def chosen_clustering(store: Store) -> Run | None:
-    """What `cluster` last gave. It may have reused an older run, which its column then names."""
-    for run in reversed(store.runs()):
-        if run.step == "cluster" and not run.aside:
-            return run
-        for source in map(store.find, run.recipe.inputs.get("values", ())):
-            if source and source.step == "cluster":
-                return source
-    return None
+    run = store.latest("cluster")
+    return run if run and not run.aside else None
 
 
 def chosen_column(store: Store, cells: Cells, labelling: Labelling | None) -> str | None:

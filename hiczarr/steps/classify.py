@@ -94,6 +94,7 @@ def classify(
         check_out(out)
     with Job.start(store, dask_scheduler, memory, device) as job:
         result = ensure_model(job, parameters, upstream)
+        job.store.prefer(result.run)
     for warning in result.warnings:
         logger.warning("%s", warning)
     if out is not None:

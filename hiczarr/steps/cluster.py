@@ -95,6 +95,7 @@ def cluster(
             raise InputError(f"The new clusters would replace {column!r}; give another --column.")
         embedded = _embedding(job, embedding, resolution, max_distance)
         result = replace(ensure_clustering(job, parameters, embedded), column=column)
+        job.store.prefer(result.run)
         record_column(job, column, result.labels, source=result.run)
     for warning in result.warnings:
         logger.warning("%s", warning)

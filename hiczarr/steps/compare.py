@@ -71,6 +71,7 @@ def compare(
         check_out(out)
     with Job.start(store, dask_scheduler, memory, device) as job:
         result = _ensure_comparison(job, parameters)
+        job.store.prefer(result.run)
     if out is not None:
         result.write(out)
     return result

@@ -107,6 +107,7 @@ def embed(
             embedding = import_embedding(job, scores)
         else:
             raise InputError("--scores imports an embedding as it is: leave out the other options.")
+        job.store.prefer(embedding.run)
     if out is not None:
         write_tsv(out, embedding.frame().reset_index())
     return embedding
@@ -148,7 +149,7 @@ def _build(job: Job, problem: Problem, draft: Draft) -> Summary:
     cells, components = fit.scores.shape
     if components < parameters.components:
         logger.info(
-            "These cells span only %d of the %d components asked for.",
+            "The embedding has %d components, not %d: these cells span no more.",
             *(components, parameters.components),
         )
     draft.write_array("scores", fit.scores.astype(np.float32))

@@ -51,7 +51,9 @@ def impute(
         percentile=percentile,
     )
     with Job.start(store, dask_scheduler, memory, device) as job:
-        return ensure_imputation(job, parameters)
+        imputation = ensure_imputation(job, parameters)
+        job.store.prefer(imputation.run)
+    return imputation
 
 
 def ensure_imputation(job: Job, parameters: ImputeParameters) -> Imputation:

@@ -38,6 +38,7 @@ class Job:
     aside: bool = False
     _durations: list[float] = field(default_factory=list)
     """Of the runs made so far; one made within another does not count towards its time."""
+    _announced: set[str] = field(default_factory=set)
 
     @classmethod
     @contextmanager
@@ -72,7 +73,9 @@ class Job:
         newest log just before the record is written, and raises to refuse it.
         """
         if run := self.store.find(recipe.id):
-            logger.info("Reusing %s, run %s.", recipe.title, run.id)
+            if run.id not in self._announced:
+                logger.info("Reusing %s, run %s.", recipe.title, run.id)
+            self._announced.add(run.id)
             return run
         started, earlier = time.perf_counter(), len(self._durations)
         draft = self.store.begin(recipe, resumable=resumable)
@@ -97,6 +100,7 @@ class Job:
         elif resumable:
             clear_receipts(draft)
         self._durations.append(seconds)
+        self._announced.add(run.id)
         logger.info("Made %s, run %s, in %.1f s.", recipe.title, run.id, seconds)
         return run
 

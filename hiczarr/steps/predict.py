@@ -59,6 +59,7 @@ def predict(
             Recipe.of(parameters, uses=cells.uses(qc=False)),
             lambda draft: _build(job, draft, parameters, model, tag, query),
         )
+        job.store.prefer(run)
     result = Prediction(job.store, run)
     if out is not None:
         result.write(out)

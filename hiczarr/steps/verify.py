@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from hiczarr.errors import DamageError
 from hiczarr.schema.base import Document, Parameters
 from hiczarr.schema.catalog import declared
-from hiczarr.schema.store import SOURCE_STEPS, Drop, Run, Tag
+from hiczarr.schema.store import SOURCE_STEPS, Drop, Reuse, Run, Tag
 from hiczarr.steps.job import Job, Memory, Scheduler, Where
 from hiczarr.store.groups import METADATA, encode_group, is_group
 from hiczarr.store.reader import RunData, check_length
@@ -107,7 +107,7 @@ def _lineage_problems(store: Store) -> Iterator[Problem]:
     known: set[str] = set()
     for record in store.records:
         entry = record.entry
-        if isinstance(entry, Drop):
+        if isinstance(entry, Reuse | Drop):
             continue
         needs = filter(None, [entry.run]) if isinstance(entry, Tag) else entry.recipe.parents
         for absent in sorted(set(needs) - known):

@@ -16,11 +16,13 @@ from hiczarr.genome import Genome, format_size
 from hiczarr.schema.store import (
     FORMAT_VERSION,
     RUN_PATH_PATTERN,
+    SOURCE_STEPS,
     Citation,
     Drop,
     Entry,
     Recipe,
     Record,
+    Reuse,
     Root,
     Run,
     Tag,
@@ -145,7 +147,7 @@ class Store:
         self._apply()
 
     def runs(self, step: str | None = None) -> list[Run]:
-        """The runs that exist, oldest first."""
+        """The runs that exist, in the order in which they were made or last preferred."""
         return [run for run in self._runs.values() if step in (None, run.step)]
 
     def latest(self, step: str) -> Run | None:
@@ -238,6 +240,17 @@ class Store:
         self.record(decide)
         return self._runs[run.id]
 
+    def prefer(self, run: Run) -> None:
+        """Make a stored run the one that is taken when none is named, if the store can be told."""
+
+        def decide() -> Reuse | None:
+            newest = self.latest(run.step)
+            settled = newest and newest.id == run.id and not newest.aside
+            return Reuse(run=run.id) if self.find(run.id) and not settled else None
+
+        if decide() and self.location.writable:
+            self.record(decide)
+
     def record(self, decide: Callable[[], Entry | None]) -> None:
         """Append what `decide` returns, asking it again whenever another writer gets in first."""
         self.refresh()
@@ -265,6 +278,10 @@ class Store:
                     self.tags.pop(name, None)
                 case Tag(name=name, run=str(run_id)):
                     self.tags[name] = run_id
+                case Reuse(run=run_id):
+                    if (again := self.find(run_id)) and again.step not in SOURCE_STEPS:
+                        del self._runs[run_id]
+                        self._runs[run_id] = again.model_copy(update={"aside": False})
                 case Drop(paths=paths):
                     self.retired.update(paths)
                     self._runs = {i: r for i, r in self._runs.items() if r.path not in self.retired}

@@ -106,3 +106,17 @@ def test_what_is_needed_cannot_be_dropped(atlas, cli, step, reason):
     run = Store.open(atlas).latest(step)
     assert reason in cli("gc", atlas, "--drop", run.id, "--yes", fails=True).err
     assert Store.open(atlas).find(run.id)
+
+
+def test_the_result_last_asked_for_is_the_default(atlas, cli):
+    first = Store.open(atlas).latest("classify")
+    hiczarr.compare(atlas, label="label", folds=2, methods="ridge,logistic")
+    for model in ("logistic", "ridge", "stack"):
+        asked = hiczarr.classify(atlas, label="label", folds=2, model=model)
+        assert hiczarr.tag(atlas, "best")["best"] == asked.run.id
+    assert asked.run.id == first.id
+    records = len(Store.open(atlas).records)
+    cli("classify", atlas, *CLASSIFY)
+    assert len(Store.open(atlas).records) == records
+    assert cli("log", atlas).out.count("asked for again") == 3
+    assert hiczarr.verify(atlas).ok

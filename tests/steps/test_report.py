@@ -200,7 +200,7 @@ def test_a_comparison_is_shown_and_its_runs_displace_no_other(analysed, tmp_path
 def test_the_clusters_shown_are_those_last_asked_for(study):
     hiczarr.compare(study, label="label", methods="leiden,decay", folds=2, **SYNC)
     first = hiczarr.cluster(study, **SYNC)
-    assert hiczarr.open(study).clustering().run == first.run
+    assert hiczarr.open(study).clustering().run.id == first.run.id
     hiczarr.cluster(study, clusters=7, **SYNC)
     hiczarr.cluster(study, **SYNC)
     count = hiczarr.cells(study).cluster.nunique()
