@@ -1,0 +1,34 @@
+"""What a released hiczarr stored opens whole, and its models still work."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import hiczarr
+from hiczarr.schema.store import FORMAT_VERSION
+from tests.archives.reading import everything
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def archive(request):
+    return Path(__file__).with_name(f"format-{request.param}.zip")
+
+
+def test_it_reads_as_it_did(archive):
+    assert hiczarr.verify(archive, deep=True).ok
+    assert everything(archive) == json.loads(archive.with_suffix(".json").read_text())
+
+
+@pytest.mark.parametrize("model", ["multiview", "stack", "scann"])
+def test_its_models_give_the_answers_that_they_gave(archive, model, tmp_path):
+    hiczarr.copy(archive, tmp_path / "copy.zarr")
+    # Another threshold makes another run, so the probabilities are computed anew.
+    now = hiczarr.predict(tmp_path / "copy.zarr", reference=f"{archive}@{model}", min_probability=0)
+    then = hiczarr.open(archive).prediction(f"by-{model}")
+    assert now.run.id != then.run.id
+    assert now.answers.probabilities == pytest.approx(then.answers.probabilities, abs=1e-4)
+
+
+def test_it_can_be_reported(archive):
+    assert "confusion" in hiczarr.report(archive, dask_scheduler="sync").figures
