@@ -19,12 +19,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import subspace_angles
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import hiczarr
 from hiczarr.classifiers.metrics import reliability
 from hiczarr.classifiers.scann import ScannClassifier
 from hiczarr.classifiers.stack import StackClassifier
+from hiczarr.steps.embeddings.result import Embedding
 from hiczarr.steps.models.results import Classification
 
 MODELS = ("multiview", "stack", "scann")
@@ -77,8 +79,12 @@ class Bench:
         return folder
 
 
-def classify(store: Path, model: str, folds_from: str = "fold") -> Classification:
-    return hiczarr.classify(store, label="label", model=model, folds_from=folds_from)
+def classify(
+    store: Path, model: str, folds_from: str = "fold", embedding: str | None = None
+) -> Classification:
+    return hiczarr.classify(
+        store, label="label", model=model, folds_from=folds_from, embedding=embedding
+    )
 
 
 def published(bench: Bench, model: str) -> Figures:
@@ -138,6 +144,31 @@ def withheld(bench: Bench, model: str) -> Figures:
     yield case, "its cells `unknown`, worst type", min(found)
 
 
+def solvers(bench: Bench, model: str) -> Figures:
+    """The solvers for many cells, forced on a study that the exact one can check."""
+    method = {"stack": "kpca", "scann": "pca"}.get(model)
+    if method is None:
+        return
+    store = bench.store("ramani2017")
+    embed = partial(hiczarr.embed, store, method=method)
+
+    def accuracy(embedding: Embedding) -> float:
+        return classify(store, model, embedding=embedding.run.id).evaluation.metrics.accuracy.value
+
+    exact = embed(solver="exact")
+    for count in (2048, 512):
+        lost = accuracy(exact) - accuracy(embed(landmarks=count))
+        yield f"{count:,} landmarks", "accuracy lost", lost
+    if method == "pca":
+        angles = subspace_angles(exact.scores, embed(solver="truncated").scores)
+        yield (
+            "truncated",
+            "mean squared cosine of the principal angles",
+            np.mean(np.cos(angles) ** 2),
+        )
+        yield "truncated", "least cosine", np.cos(angles).min()
+
+
 CASES: dict[str, Callable[[Bench, str], Figures]] = {
     "published": published,
     "ramani": partial(cross_validated, "ramani2017", None, "fold"),
@@ -148,6 +179,7 @@ CASES: dict[str, Callable[[Bench, str], Figures]] = {
     "deep-to-shallow": partial(across_depths, None, 5000),
     "shallow-to-deep": partial(across_depths, 5000, None),
     "withheld": withheld,
+    "solvers": solvers,
 }
 
 

@@ -156,7 +156,7 @@ def publish(name: str, table: Table) -> None:
     print(text)
     page = ROOT / "docs" / PAGES[name]
     place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(place.sub(lambda _: text, page.read_text()))
+    page.write_text(place.sub(lambda _: text, page.read_text(), count=1))
 
 
 def main() -> None:

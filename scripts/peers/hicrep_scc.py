@@ -8,6 +8,7 @@ at a time, and `seconds_per_pair` is the wall time with all cores at work.
 import argparse
 import json
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import combinations
@@ -16,6 +17,8 @@ from pathlib import Path
 import cooler
 import numpy as np
 from hicrep import hicrepSCC
+
+warnings.filterwarnings("ignore", category=FutureWarning, module="hicrep")
 
 
 def scc(pad: int, distance: int, pair: tuple[Path, Path]) -> float:

@@ -121,7 +121,7 @@ def _cautions(
         )
     if parameters.embed_together:
         cautions.append(
-            "Held-out cells took part in the embedding, as in the papers, so these scores are "
+            "Held-out cells took part in the embedding, as in the papers, so these scores may be "
             "higher than new cells should expect."
         )
     return cautions
