@@ -53,13 +53,13 @@ def logistic_models(cells: LabelledCells, folds: Folds, seed: int) -> list[Layer
     for train, test in inner_folds(cells.labels, _TUNING_FOLDS, seed):
         solver = _logistic_solver()
         for step, strength in enumerate(_LOGISTIC_STRENGTHS):
-            model = _fit_logistic(solver.set_params(C=strength), cells[train])
+            model = _fit_logistic(solver, cells[train], strength)
             chance = softmax(model.logits(cells.features[test]))[
                 range(len(test)), cells.labels[test]
             ]
             losses[step] -= weights[test] @ np.log(chance + 1e-12)
-    solver = _logistic_solver().set_params(C=_LOGISTIC_STRENGTHS[losses.argmin()])
-    return [_fit_logistic(solver, cells[train]) for train, _ in folds]
+    solver, strength = _logistic_solver(), _LOGISTIC_STRENGTHS[losses.argmin()]
+    return [_fit_logistic(solver, cells[train], strength) for train, _ in folds]
 
 
 def _logistic_solver() -> LogisticRegression:
@@ -67,8 +67,9 @@ def _logistic_solver() -> LogisticRegression:
     return LogisticRegression(warm_start=True, max_iter=5000)
 
 
-def _fit_logistic(solver: LogisticRegression, cells: LabelledCells) -> Layer:
-    solver.fit(cells.features, cells.labels, cells.weights)
+def _fit_logistic(solver: LogisticRegression, cells: LabelledCells, strength: float) -> Layer:
+    # The same as the parameter `C`, which scikit-learn 1.10 replaces with another.
+    solver.fit(cells.features, cells.labels, strength * cells.weights)
     kernel, bias = solver.coef_.T.copy(), solver.intercept_.copy()
     if len(bias) == 1:  # scikit-learn keeps one log odds for two classes.
         kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]

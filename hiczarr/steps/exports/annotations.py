@@ -26,7 +26,8 @@ def annotated(cells: Cells, labels: Labelling | None) -> pd.DataFrame:
     frame = cells.frame()
     if labels is None:
         return frame
-    return frame.join(_taken(cells, labels).drop(columns="cell"), lsuffix="_table")
+    answers = _taken(cells, labels).drop(columns="cell")
+    return frame.rename(columns={name: f"{name}_table" for name in answers}).join(answers)
 
 
 def groups_by(
