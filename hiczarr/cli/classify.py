@@ -1,82 +1,73 @@
 """`hiczarr classify`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from hiczarr.cli import options
+from hiczarr.cli.options import option
 
 if TYPE_CHECKING:
-    from hiczarr.schema.evaluation import Estimate, Evaluation
+    from hiczarr.schema.evaluation import Evaluation
     from hiczarr.steps.models.results import Classification
 
 _CONFUSION_CLASSES = 8
 
 
-def _option(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text)
-
-
 def classify(
     store: options.Store,
-    label: Annotated[str, _option("COLUMN", "The column of the cell table that holds the types.")],
+    label: options.Label,
     model: Annotated[
         str | None,
-        _option("NAME", "multiview (the default), stack or scann; also ridge or logistic."),
+        option("NAME", "multiview (the default), stack or scann; also ridge or logistic."),
     ] = None,
-    folds: Annotated[int | None, _option("N", "Stratified folds. By default, 5.")] = None,
-    folds_from: Annotated[
-        str | None, _option("COLUMN", "Hold out each value of this column in turn.")
-    ] = None,
+    folds: options.Folds = None,
+    folds_from: options.FoldsFrom = None,
     out: options.Out = None,
     embedding: options.Embedding = None,
     imputation: options.Imputation = None,
-    kernel: Annotated[str | None, _option("NAME", "Embed by kernel PCA with this kernel.")] = None,
+    kernel: Annotated[str | None, option("NAME", "Embed by kernel PCA with this kernel.")] = None,
     components: Annotated[
-        int | None, _option("N", "Components to classify. By default 40 (stack) or 50 (scann).")
+        int | None, option("N", "Components to classify. By default 40 (stack) or 50 (scann).")
     ] = None,
     resolution: options.Resolution = None,
     max_distance: options.MaxDistance = None,
-    embed_together: Annotated[
-        bool, Option("--embed-together", help="Embed held-out cells too, as the papers do.")
-    ] = False,
+    embed_together: options.EmbedTogether = False,
     training_cells: Annotated[
-        int | None, _option("N", "Train on at most this many labelled cells.")
+        int | None, option("N", "Train on at most this many labelled cells.")
     ] = None,
     min_probability: Annotated[
-        float | None, _option("P", "A less likely type is `unknown`. By default, 0.6.")
+        float | None, option("P", "A less likely type is `unknown`. By default, 0.6.")
     ] = None,
     outlier_rate: Annotated[
         float | None,
-        _option("SHARE", "Of known cells, to call unlike every known type. By default, 0.035."),
+        option("SHARE", "Of known cells, to call unlike every known type. By default, 0.035."),
     ] = None,
-    confidence: Annotated[
-        float | None, _option("LEVEL", "Of the intervals. By default, 0.99.")
-    ] = None,
+    confidence: options.Confidence = None,
     balance: Annotated[
-        float | None, _option("X", "0 weighs cells equally and 1 types. By default, the model's.")
+        float | None, option("X", "0 weighs cells equally and 1 types. By default, the model's.")
     ] = None,
     vote: Annotated[
         bool, Option("--vote", help="stack: pass class numbers upward, as the paper does.")
     ] = False,
     inner_folds: Annotated[
-        int | None, _option("N", "multiview, stack: inner folds. By default, 10.")
+        int | None, option("N", "multiview, stack: inner folds. By default, 10.")
     ] = None,
     smoothing: Annotated[
-        float | None, _option("X", "stack: variance smoothing. By default, 0.1.")
+        float | None, option("X", "stack: variance smoothing. By default, 0.1.")
     ] = None,
-    layers: Annotated[int | None, _option("N", "scann: hidden layers. By default, 2.")] = None,
-    width: Annotated[int | None, _option("N", "scann: units in each. By default, 128.")] = None,
-    dropout: Annotated[float | None, _option("X", "scann: dropout. By default, 0.5.")] = None,
-    epochs: Annotated[int | None, _option("N", "scann: the most epochs. By default, 200.")] = None,
+    layers: Annotated[int | None, option("N", "scann: hidden layers. By default, 2.")] = None,
+    width: Annotated[int | None, option("N", "scann: units in each. By default, 128.")] = None,
+    dropout: Annotated[float | None, option("X", "scann: dropout. By default, 0.5.")] = None,
+    epochs: Annotated[int | None, option("N", "scann: the most epochs. By default, 200.")] = None,
     patience: Annotated[
-        int | None, _option("N", "scann: epochs to wait for a lower loss. By default, 20.")
+        int | None, option("N", "scann: epochs to wait for a lower loss. By default, 20.")
     ] = None,
     learning_rate: Annotated[
-        float | None, _option("X", "scann: Adam's step. By default, 0.001.")
+        float | None, option("X", "scann: Adam's step. By default, 0.001.")
     ] = None,
     batch_size: Annotated[
-        int | None, _option("N", "scann: cells in an update. By default, 64.")
+        int | None, option("N", "scann: cells in an update. By default, 64.")
     ] = None,
     seed: options.Seed = 0,
     dask_scheduler: options.Scheduler = None,
@@ -93,43 +84,11 @@ def classify(
 
         hiczarr classify study.zarr --label cell_type --folds-from donor --out labels.tsv
     """
+    given = options.given({**locals(), "vote": vote or None})
     from hiczarr.cli.output import say_json
     from hiczarr.steps import classify as step
 
-    result = step.classify(
-        store,
-        label=label,
-        model=model,
-        folds=folds,
-        folds_from=folds_from,
-        out=out,
-        embedding=embedding,
-        imputation=imputation,
-        kernel=kernel,
-        components=components,
-        resolution=resolution,
-        max_distance=max_distance,
-        embed_together=embed_together,
-        training_cells=training_cells,
-        min_probability=min_probability,
-        outlier_rate=outlier_rate,
-        confidence=confidence,
-        balance=balance,
-        vote=vote or None,
-        inner_folds=inner_folds,
-        smoothing=smoothing,
-        layers=layers,
-        width=width,
-        dropout=dropout,
-        epochs=epochs,
-        patience=patience,
-        learning_rate=learning_rate,
-        batch_size=batch_size,
-        seed=seed,
-        dask_scheduler=dask_scheduler,
-        memory=memory,
-        device=device,
-    )
+    result = step.classify(**given)
     if json:
         bulky = {"classes": {"__all__": {"roc"}}, "curves": True, "notes": True}
         say_json(
@@ -165,7 +124,7 @@ def say_classification(result: "Classification") -> None:
             )
         )
         values = [estimate and f"{estimate.value:z.3f}" for estimate in (own, *baselines)]
-        rows.append((title, values[0], _interval(own), *values[1:]))
+        rows.append((title, values[0], own.interval, *values[1:]))
     say_table(("out of fold", "score", interval, "depth only", "majority"), rows)
     say()
     _say_classes(evaluation, interval)
@@ -197,11 +156,7 @@ def _say_classes(evaluation: "Evaluation", interval: str) -> None:
             (n, name) for n, name in zip(answers, names, strict=True) if name != own.name
         )
         mistakes = answers if few else [f"{other} ({count:,})" if count else ""]
-        recall = own.recall.value, _interval(own.recall)
+        recall = own.recall.value, own.recall.interval
         rows.append((own.name, own.cells, *recall, own.precision, own.roc.auc, *mistakes))
     tail = [f"as {name}" for name in names] if few else ["most often taken for"]
     say_table(("type", "cells", "recall", interval, "precision", "AUC", *tail), rows)
-
-
-def _interval(estimate: "Estimate") -> str:
-    return f"{estimate.low:z.3f} to {estimate.high:z.3f}"

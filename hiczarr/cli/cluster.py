@@ -75,30 +75,11 @@ def cluster(
 
     Example: hiczarr cluster study.zarr --batch donor --out clusters.tsv
     """
+    given = options.given(locals())
     from hiczarr.cli.output import say_json
     from hiczarr.steps import cluster as step
 
-    result = step.cluster(
-        store,
-        method=method,
-        clusters=clusters,
-        embedding=embedding,
-        label=label,
-        batch=batch or (),
-        column=column,
-        out=out,
-        components=components,
-        neighbours=neighbours,
-        max_overlap=max_overlap,
-        leiden_resolution=leiden_resolution,
-        sample=sample,
-        resolution=resolution,
-        max_distance=max_distance,
-        seed=seed,
-        dask_scheduler=dask_scheduler,
-        memory=memory,
-        device=device,
-    )
+    result = step.cluster(**given)
     if not json:
         _say_clustering(result)
         return
@@ -148,7 +129,7 @@ def _say_clustering(result: "Clustering") -> None:
         estimates = ((title, getattr(found.metrics, name)) for name, title in METRIC_TITLES.items())
         say_table(
             ["metric", "value", "99% interval"],
-            [[title, e.value, f"{e.low:.3f} to {e.high:.3f}"] for title, e in estimates if e],
+            [[title, e.value, e.interval] for title, e in estimates if e],
         )
 
 

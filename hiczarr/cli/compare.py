@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def compare(
     store: options.Store,
-    label: Annotated[str, Option(metavar="COLUMN", help="The column that holds the types.")],
+    label: options.Label,
     methods: Annotated[
         list[str] | None,
         Option(
@@ -32,19 +32,10 @@ def compare(
             "resolution, distance, depth; or all.",
         ),
     ] = None,
-    folds: Annotated[
-        int | None, Option(metavar="N", help="Stratified folds. By default, 5.")
-    ] = None,
-    folds_from: Annotated[
-        str | None, Option(metavar="COLUMN", help="Hold out each value of this column in turn.")
-    ] = None,
-    embed_together: Annotated[
-        bool,
-        Option("--embed-together", help="Embed held-out cells with the rest, as the papers do."),
-    ] = False,
-    confidence: Annotated[
-        float | None, Option(metavar="X", help="The level of the intervals. By default, 0.99.")
-    ] = None,
+    folds: options.Folds = None,
+    folds_from: options.FoldsFrom = None,
+    embed_together: options.EmbedTogether = False,
+    confidence: options.Confidence = None,
     out: Annotated[
         Path | None, Option(metavar="TSV", help="Write the table and the studies to this file.")
     ] = None,
@@ -61,24 +52,11 @@ def compare(
 
     Example: hiczarr compare study.zarr --label cell_type --study depth --out comparison.tsv
     """
+    given = options.given(locals())
     from hiczarr.cli.output import say_json
     from hiczarr.steps import compare as step
 
-    result = step.compare(
-        store,
-        label=label,
-        methods=methods or (),
-        study=study or (),
-        folds=folds,
-        folds_from=folds_from,
-        embed_together=embed_together,
-        confidence=confidence,
-        out=out,
-        seed=seed,
-        dask_scheduler=dask_scheduler,
-        memory=memory,
-        device=device,
-    )
+    result = step.compare(**given)
     if not json:
         _say_comparison(result)
         return

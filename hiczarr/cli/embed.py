@@ -79,31 +79,11 @@ def embed(
 
     Example: hiczarr embed study.zarr --method kpca --kernel linear --out scores.tsv
     """
+    given = options.given(locals())
     from hiczarr.cli.output import say, say_json
     from hiczarr.steps import embed as step
 
-    embedding = step.embed(
-        store,
-        method=method,
-        components=components,
-        imputation=imputation,
-        resolution=resolution,
-        max_distance=max_distance,
-        kernel=kernel,
-        gamma=gamma,
-        coef0=coef0,
-        degree=degree,
-        share=share,
-        solver=solver,
-        landmarks=landmarks,
-        pad=pad,
-        seed=seed,
-        scores=scores,
-        out=out,
-        dask_scheduler=dask_scheduler,
-        memory=memory,
-        device=device,
-    )
+    embedding = step.embed(**given)
     run, parameters = embedding.run, embedding.parameters
     if json:
         say_json({"run": run.id, **run.summary, "parameters": parameters})

@@ -65,28 +65,11 @@ def export(
         hiczarr export study.zarr --to h5ad --out study.h5ad
         hiczarr export study.zarr --to pseudobulk --by cell_type --mcool --out bulk
     """
+    given = options.given(locals())
     from hiczarr.cli.output import say, say_json
     from hiczarr.steps.export import export as run
 
-    result = run(
-        store,
-        to=to,  # type: ignore[arg-type]
-        out=out,
-        by=by,
-        cell=cell or None,
-        passed_only=passed_only,
-        embedding=embedding,
-        imputation=imputation,
-        predictions=predictions,
-        resolution=resolution,
-        max_distance=max_distance,
-        mcool=mcool,
-        fdr=fdr,
-        min_log2_fold=min_log2_fold,
-        overwrite=overwrite,
-        dask_scheduler=dask_scheduler,
-        memory=memory,
-    )
+    result = run(**given)
     if json:
         say_json(result)
     else:

@@ -51,27 +51,14 @@ def impute(
         hiczarr impute study.zarr --method schicstackl
         hiczarr impute study.zarr --method gaussian --resolution 100kb --max-distance 10Mb
     """
+    given = options.given(locals())
     from hiczarr.cli.output import say, say_json
     from hiczarr.execution.allowance import format_bytes
     from hiczarr.genome import format_size
     from hiczarr.steps.impute import impute
     from hiczarr.text import counted
 
-    imputed = impute(
-        store,
-        method=method,
-        resolution=resolution,
-        max_distance=max_distance,
-        bits_only=bits_only,
-        pad=pad,
-        sigma=sigma,
-        restart=restart,
-        tolerance=tolerance,
-        percentile=percentile,
-        dask_scheduler=dask_scheduler,
-        memory=memory,
-        device=device,
-    )
+    imputed = impute(**given)
     ids, size = [run.id for run in imputed.runs], sum(run.size for run in imputed.runs)
     features = sum(band.features for band in imputed.bands.values())
     if json:

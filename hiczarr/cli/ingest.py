@@ -1,18 +1,15 @@
 """`hiczarr ingest`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from hiczarr.cli import options
+from hiczarr.cli.options import option
 
 if TYPE_CHECKING:
     from hiczarr.steps.ingest import Ingestion
-
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=text)
 
 
 def ingest(
@@ -23,7 +20,7 @@ def ingest(
     ] = None,
     genome: Annotated[
         str | None,
-        _option(
+        option(
             "NAME|FILE",
             "hg19, hg38, mm9, mm10, mm39 and others, or a file of chromosome sizes. "
             "By default the store's, or the one in the files' headers.",
@@ -31,41 +28,39 @@ def ingest(
     ] = None,
     resolution: Annotated[
         str | None,
-        _option("SIZE", "The finest bins that you will want. By default the store's, or 1Mb."),
+        option("SIZE", "The finest bins that you will want. By default the store's, or 1Mb."),
     ] = None,
     cells: Annotated[
-        Path | None, _option("TABLE", "Cells' names and their labels, joined by name.")
+        Path | None, option("TABLE", "Cells' names and their labels, joined by name.")
     ] = None,
     format: Annotated[
         str | None,
-        _option("NAME", "The format, where it cannot be recognised. A wrong name lists them."),
+        option("NAME", "The format, where it cannot be recognised. A wrong name lists them."),
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show how the first rows are read, and write nothing.")
     ] = False,
     no_qc: Annotated[bool, Option("--no-qc", help="Let every cell pass quality control.")] = False,
-    qc: Annotated[
-        str | None, _option("default|scann|none", "The rules of quality control.")
-    ] = None,
+    qc: Annotated[str | None, option("default|scann|none", "The rules of quality control.")] = None,
     min_contacts: Annotated[
-        int | None, _option("N", "The fewest contacts with which a cell passes quality control.")
+        int | None, option("N", "The fewest contacts with which a cell passes quality control.")
     ] = None,
     blacklist: Annotated[
-        Path | None, _option("BED", "Drop contacts with an end in these regions.")
+        Path | None, option("BED", "Drop contacts with an end in these regions.")
     ] = None,
     file_list: Annotated[
         Path | None,
-        _option("FILE", "A path on each line, or a name, a tab and a path.", "--file-list"),
+        option("FILE", "A path on each line, or a name, a tab and a path.", "--file-list"),
     ] = None,
     name: Annotated[
-        str | None, _option("TEXT", "The name of the one cell or library, in place of its file's.")
+        str | None, option("TEXT", "The name of the one cell or library, in place of its file's.")
     ] = None,
     name_from: Annotated[
-        str | None, _option("file|folder|both", "What cells are named after.")
+        str | None, option("file|folder|both", "What cells are named after.")
     ] = None,
     library: Annotated[
         str | None,
-        _option(
+        option(
             "NAME",
             "Put this before each cell's name. For barcodes, by default the file's name; "
             "'' leaves them bare.",
@@ -73,33 +68,33 @@ def ingest(
     ] = None,
     barcode_column: Annotated[
         str | None,
-        _option("COLUMN", "The barcodes' column, by name or number; none reads one cell."),
+        option("COLUMN", "The barcodes' column, by name or number; none reads one cell."),
     ] = None,
-    barcodes: Annotated[Path | None, _option("FILE", "The barcodes to keep, one a line.")] = None,
+    barcodes: Annotated[Path | None, option("FILE", "The barcodes to keep, one a line.")] = None,
     min_barcode_contacts: Annotated[
-        int | None, _option("N", "The fewest contacts with which a barcode becomes a cell.")
+        int | None, option("N", "The fewest contacts with which a barcode becomes a cell.")
     ] = None,
     species: Annotated[
-        str | None, _option("NAME", "The species to keep, from input that mixes two.")
+        str | None, option("NAME", "The species to keep, from input that mixes two.")
     ] = None,
     min_purity: Annotated[
-        float | None, _option("SHARE", "The least share of a barcode's rows from that species.")
+        float | None, option("SHARE", "The least share of a barcode's rows from that species.")
     ] = None,
     columns: Annotated[
-        str | None, _option("MAP", "Any other layout, as in chrom1=2,pos1=3,chrom2=4,pos2=5.")
+        str | None, option("MAP", "Any other layout, as in chrom1=2,pos1=3,chrom2=4,pos2=5.")
     ] = None,
     base: Annotated[
-        int | None, _option("0|1", "What positions count from. By default, the format's rule.")
+        int | None, option("0|1", "What positions count from. By default, the format's rule.")
     ] = None,
     input_resolution: Annotated[
-        str | None, _option("SIZE", "The size of the input's bins, where nothing records it.")
+        str | None, option("SIZE", "The size of the input's bins, where nothing records it.")
     ] = None,
     triangles: Annotated[
         str,
-        _option("auto|add|mirrored", "Add both triangles, or drop the lower. auto tests which."),
+        option("auto|add|mirrored", "Add both triangles, or drop the lower. auto tests which."),
     ] = "auto",
     fends: Annotated[
-        Path | None, _option("FILE", "The table of fragment ends for Nagano's adj files.")
+        Path | None, option("FILE", "The table of fragment ends for Nagano's adj files.")
     ] = None,
     drop_out_of_range: Annotated[
         bool,
@@ -107,7 +102,7 @@ def ingest(
     ] = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
-    as_json: options.Json = False,
+    json: options.Json = False,
 ) -> None:
     """Add cells to a store from their contact files.
 
@@ -118,13 +113,12 @@ def ingest(
       hiczarr ingest study.zarr contacts/ --genome hg19 --cells cells.tsv
       hiczarr ingest study.zarr droplets.pairs.gz --min-barcode-contacts 1000 --dry-run
     """
-    given: dict[str, Any] = {**locals(), "inputs": inputs or ()}  # The Python names are the same.
-    del given["as_json"]
+    given = options.given(locals())
     from hiczarr.cli.output import say_json
     from hiczarr.steps.ingest import ingest
 
     result = ingest(**given)
-    if as_json:
+    if json:
         say_json(vars(result) | {"run": result.run and result.run.id})
     elif dry_run:
         _say_previews(result)

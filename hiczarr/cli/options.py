@@ -1,9 +1,19 @@
 """Arguments and options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text)
+
+
+def given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's `locals()`, for its Python twin, which has the same names and defaults."""
+    return {k: v for k, v in arguments.items() if k != "json" and v not in (None, [])}
+
 
 Store = Annotated[
     str,
@@ -40,3 +50,10 @@ Imputation = Annotated[
 Embedding = Annotated[
     str | None, Option(metavar="RUN", help="Use this embedding, named by id or tag.")
 ]
+Label = Annotated[str, option("COLUMN", "The column of the cell table that holds the types.")]
+Folds = Annotated[int | None, option("N", "Stratified folds. By default, 5.")]
+FoldsFrom = Annotated[str | None, option("COLUMN", "Hold out each value of this column in turn.")]
+EmbedTogether = Annotated[
+    bool, Option("--embed-together", help="Embed held-out cells with the rest, as the papers do.")
+]
+Confidence = Annotated[float | None, option("LEVEL", "Of the intervals. By default, 0.99.")]

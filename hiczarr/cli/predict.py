@@ -39,20 +39,13 @@ def predict(
 
         hiczarr predict new.zarr --reference atlas.zarr@v1 --out labels.tsv
     """
+    given = options.given(locals())
     from hiczarr.cli.output import say, say_json
     from hiczarr.genome import format_size
     from hiczarr.steps import predict as step
     from hiczarr.text import counted
 
-    result = step.predict(
-        store,
-        reference=reference,
-        out=out,
-        min_probability=min_probability,
-        dask_scheduler=dask_scheduler,
-        memory=memory,
-        device=device,
-    )
+    result = step.predict(**given)
     source, card = result.reference, result.card
     if json:
         cited = source.model_dump(include={"location", "tag", "run"})

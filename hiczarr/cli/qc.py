@@ -1,17 +1,14 @@
 """`hiczarr qc`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from hiczarr.cli import options
+from hiczarr.cli.options import option
 
 if TYPE_CHECKING:
     from hiczarr.steps.qc import QualityControl
-
-
-def _limit(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text)
 
 
 def qc(
@@ -24,17 +21,17 @@ def qc(
             "no rules.",
         ),
     ] = None,
-    min_contacts: Annotated[int | None, _limit("N", "The fewest contacts allowed.")] = None,
-    max_contacts: Annotated[int | None, _limit("N", "The most, against doublets.")] = None,
+    min_contacts: Annotated[int | None, option("N", "The fewest contacts allowed.")] = None,
+    max_contacts: Annotated[int | None, option("N", "The most, against doublets.")] = None,
     min_cis_share: Annotated[
-        float | None, _limit("SHARE", "The least share of contacts within a chromosome, 0 to 1.")
+        float | None, option("SHARE", "The least share of contacts within a chromosome, 0 to 1.")
     ] = None,
     min_short_range_share: Annotated[
-        float | None, _limit("SHARE", "The least share of cis contacts under 2 Mb.")
+        float | None, option("SHARE", "The least share of cis contacts under 2 Mb.")
     ] = None,
-    max_short_range_share: Annotated[float | None, _limit("SHARE", "The greatest.")] = None,
+    max_short_range_share: Annotated[float | None, option("SHARE", "The greatest.")] = None,
     max_empty_chromosomes: Annotated[
-        int | None, _limit("N", "The most chromosomes without a contact.")
+        int | None, option("N", "The most chromosomes without a contact.")
     ] = None,
     label: Annotated[
         str | None,
@@ -55,22 +52,11 @@ def qc(
 
         hiczarr qc study.zarr --min-contacts 2000 --label cell_type
     """
+    given = options.given(locals())
     from hiczarr.cli.output import say_json
     from hiczarr.steps.qc import qc as run
 
-    result = run(
-        store,
-        preset=preset,  # type: ignore[arg-type]
-        min_contacts=min_contacts,
-        max_contacts=max_contacts,
-        min_cis_share=min_cis_share,
-        min_short_range_share=min_short_range_share,
-        max_short_range_share=max_short_range_share,
-        max_empty_chromosomes=max_empty_chromosomes,
-        label=label,
-        dry_run=dry_run,
-        out=out,
-    )
+    result = run(**given)
     if json:
         shown = ("rules", "overall", "measures", "label", "by_label", "ledger")
         say_json({"run": result.run and result.run.id} | {n: getattr(result, n) for n in shown})

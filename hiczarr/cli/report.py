@@ -53,8 +53,7 @@ def report(
       hiczarr report study.zarr --out study.html
       hiczarr report study.zarr --out clusters.html --label cluster --figures figures/
     """
-    given = dict(locals())
-    del given["json"]
+    given = options.given(locals())
     from hiczarr.cli.output import note, say, say_json
     from hiczarr.steps.report import report
 

@@ -30,20 +30,13 @@ def simulate(
 
         hiczarr simulate practice --cells 300 --unlabelled 0.2
     """
+    given = options.given(locals())
     from shlex import join
 
     from hiczarr.cli.output import say
     from hiczarr.steps.simulate import simulate as run
 
-    made = run(
-        directory,
-        cells=cells,
-        contacts=contacts,
-        types=types,
-        unlabelled=unlabelled,
-        depth_spread=depth_spread,
-        seed=seed,
-    )
+    made = run(**given)
     ingest = [directory / "study.zarr", made.contacts, "--genome", made.genome]
     say(f"Wrote {len(made.truth):,} simulated cells to {directory}. To read them in:")
     say(f"  hiczarr ingest {join(map(str, [*ingest, '--cells', made.cells]))}")

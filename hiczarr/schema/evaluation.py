@@ -12,6 +12,10 @@ class Estimate(Model):
     low: float
     high: float
 
+    @property
+    def interval(self) -> str:
+        return f"{self.low:z.3f} to {self.high:z.3f}"
+
 
 class Metrics(Model):
     accuracy: Estimate

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hiczarr.errors import InputError
-from hiczarr.formats.tsv import check_out, write_tsv
+from hiczarr.formats.atomic import check_out
+from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.cells import PRESETS, Rules, TableChange
 from hiczarr.schema.ingest import BatchCells
 from hiczarr.schema.store import Run, Uses, digest_of

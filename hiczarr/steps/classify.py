@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from hiczarr.errors import InputError
-from hiczarr.formats.tsv import check_out
+from hiczarr.formats.atomic import check_out
 from hiczarr.schema.classify import ClassifyParameters, Settings
 from hiczarr.schema.impute import read_size
 from hiczarr.schema.store import Recipe, Summary

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hiczarr.errors import InputError
-from hiczarr.formats.tsv import check_out, write_tsv
+from hiczarr.formats.atomic import check_out
+from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.embed import IMPORTED, EmbedParameters
 from hiczarr.schema.impute import read_size
 from hiczarr.schema.store import Recipe, Summary

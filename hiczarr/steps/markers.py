@@ -15,6 +15,7 @@ from hiczarr.numerics.enrichment import Features, Tally, enrichment, false_disco
 from hiczarr.schema.export import MarkerParameters
 from hiczarr.steps.cells import Cells
 from hiczarr.steps.imputation.counts import Counts
+from hiczarr.steps.imputation.rows import in_blocks
 from hiczarr.steps.job import Job
 from hiczarr.text import listed
 
@@ -77,11 +78,7 @@ def find_markers(
     # Deeper cells are scaled down to the median, or a few of them would speak for their group.
     typical = np.median(cells.cis[np.concatenate(list(tested.values()))])
     weights = np.minimum(1, typical / np.maximum(cells.cis, 1))
-    blocks = [
-        (value, rows[start : start + _BLOCK])
-        for value, rows in tested.items()
-        for start in range(0, len(rows), _BLOCK)
-    ]
+    blocks = [(value, own) for value, rows in tested.items() for own in in_blocks(rows, _BLOCK)]
     parts = job.stream(
         partial(_tally, counts, reach),
         [(rows, weights[rows]) for _, rows in blocks],

@@ -6,7 +6,7 @@ import os
 from hiczarr.classifiers.answers import MAX_LACKING, answer
 from hiczarr.errors import InputError
 from hiczarr.formats.assemblies import disagreement, split_name
-from hiczarr.formats.tsv import check_out
+from hiczarr.formats.atomic import check_out
 from hiczarr.genome import format_size
 from hiczarr.schema.classify import ModelCard, PredictParameters, Reference
 from hiczarr.schema.store import Recipe, Run, Summary

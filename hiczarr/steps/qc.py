@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hiczarr.formats.tsv import check_out, write_tsv
+from hiczarr.formats.atomic import check_out
+from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.cells import Preset, RuleChange, Rules
 from hiczarr.schema.store import Recipe, Run, Summary
 from hiczarr.steps.cells import MEASURES, Cells, rules_in_force

@@ -68,7 +68,7 @@ def classification(subject: Subject, model: Classification) -> Section:
 def estimated(estimate: Estimate | None) -> Value:
     if estimate is None:
         return Value("–")
-    return Value(f"{estimate.value:z.3f}", f"{estimate.low:z.3f} to {estimate.high:z.3f}")
+    return Value(f"{estimate.value:z.3f}", estimate.interval)
 
 
 def _judge(section: Section, model: Classification) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hiczarr.genome import Chromosome
 from hiczarr.steps.imputation.counts import Counts
+from hiczarr.steps.imputation.rows import in_blocks
 from hiczarr.steps.sections.subject import Subject
 
 MAP_BINS = 320
@@ -38,9 +39,7 @@ def pool(subject: Subject) -> Pooled:
     coarsening = coarsening_for(chromosome.bins(counts.resolution), side)
     weights = np.minimum(1, np.median(cells.cis[subject.usable]) / np.maximum(cells.cis, 1))
     blocks = [
-        (code, rows[start : start + _BLOCK])
-        for code, rows in subject.sample.items()
-        for start in range(0, len(rows), _BLOCK)
+        (code, own) for code, rows in subject.sample.items() for own in in_blocks(rows, _BLOCK)
     ]
     sums = subject.job.stream(
         partial(_pool_block, counts, chromosome, coarsening),
