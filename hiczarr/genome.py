@@ -51,3 +51,13 @@ def format_size(size: int) -> str:
         if size % factor == 0:
             return f"{size // factor}{unit}"
     return f"{size}bp"
+
+
+def genome_name(genome: Genome) -> str:
+    return "a custom genome" if genome.name == "custom" else genome.name
+
+
+def spaced_size(size: int) -> str:
+    """`1 Mb`, as prose has it."""
+    written = format_size(size)
+    return f"{written[:-2]} {written[-2:]}"

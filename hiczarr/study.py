@@ -2,31 +2,33 @@
 
 from html import escape
 
+from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.naming import chosen_clustering, chosen_embedding, warn_if_outdated
 from hiczarr.errors import InputError
 from hiczarr.genome import format_size
 from hiczarr.schema.store import Run
-from hiczarr.steps.cells import Cells, cells
-from hiczarr.steps.chosen import chosen_clustering, chosen_embedding, warn_if_outdated
+from hiczarr.steps.admin.copy import copy
+from hiczarr.steps.admin.gc import gc
+from hiczarr.steps.admin.info import info
+from hiczarr.steps.admin.log import log
+from hiczarr.steps.admin.tag import tag
+from hiczarr.steps.admin.verify import verify
+from hiczarr.steps.cells import cells
 from hiczarr.steps.classify import classify
+from hiczarr.steps.classify.result import Classification
 from hiczarr.steps.cluster import cluster
-from hiczarr.steps.clustering.results import Clustering
+from hiczarr.steps.cluster.result import Clustering
 from hiczarr.steps.compare import compare
-from hiczarr.steps.comparison.results import Comparison
-from hiczarr.steps.copy import copy
+from hiczarr.steps.compare.result import Comparison
 from hiczarr.steps.embed import embed
-from hiczarr.steps.embeddings.result import Embedding
+from hiczarr.steps.embed.result import Embedding
 from hiczarr.steps.export import export
-from hiczarr.steps.gc import gc
 from hiczarr.steps.impute import impute
-from hiczarr.steps.info import info
 from hiczarr.steps.ingest import ingest
-from hiczarr.steps.log import log
-from hiczarr.steps.models.results import Classification, Prediction
 from hiczarr.steps.predict import predict
+from hiczarr.steps.predict.result import Prediction
 from hiczarr.steps.qc import qc
 from hiczarr.steps.report import report
-from hiczarr.steps.tag import tag
-from hiczarr.steps.verify import verify
 from hiczarr.store.store import Store, Where
 
 _RESULTS_SHOWN = 20

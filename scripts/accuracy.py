@@ -26,8 +26,8 @@ import hiczarr
 from hiczarr.classifiers.metrics import reliability
 from hiczarr.classifiers.scann import ScannClassifier
 from hiczarr.classifiers.stack import StackClassifier
-from hiczarr.steps.embeddings.result import Embedding
-from hiczarr.steps.models.results import Classification
+from hiczarr.steps.classify.result import Classification
+from hiczarr.steps.embed.result import Embedding
 
 MODELS = ("multiview", "stack", "scann")
 SEEDS = (0, 1, 2)

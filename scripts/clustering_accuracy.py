@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 import hiczarr
-from hiczarr.steps.cells import Cells
+from hiczarr.dataset.cells import Cells
 from hiczarr.store.store import Store
 
 ROOT = Path(__file__).parents[1]

@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 import hiczarr
-from hiczarr.cli.main import COMMANDS
+from hiczarr.steps import VERBS
 from hiczarr.text import visible
 
 PROJECT = Path(__file__).parents[1]
 HEAVY = {"numba", "zarr", "dask", "scipy", "sklearn", "pandas", "h5py", "keras", "matplotlib"}
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", VERBS)
 def test_a_command_has_an_example_and_a_twin_with_the_same_defaults(name, cli):
     assert f"hiczarr {name}" in cli(name, "--help").out.partition("Example")[2]
     command = inspect.signature(getattr(import_module(f"hiczarr.cli.{name}"), name)).parameters

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hiczarr.classifiers.scores import Validation
+from hiczarr.classifiers.predictions import Validation
 from hiczarr.classifiers.weights import softmax
 from hiczarr.schema.classify import Calibration, DepthStratum
 

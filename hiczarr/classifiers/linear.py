@@ -1,20 +1,68 @@
-"""The stack's two base classifiers, each tuned on its own training cells."""
+"""The base of hiczarr's scikit-learn estimators, and the stack's two linear classifiers."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hiczarr.classifiers.estimator import ArrayClassifier, HeldOut
 from hiczarr.classifiers.folds import inner_folds
 from hiczarr.classifiers.weights import Layer, Weights, softmax
+
+_TUNING_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Logits of training cells, from models that were fitted without them."""
+
+    rows: np.ndarray
+    logits: np.ndarray
+
+
+class ArrayClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """After `fit`, `weights_` is the whole model and `held_out_` its inner validation."""
+
+    random_state: int | np.random.RandomState | None
+    weights_: Weights
+    held_out_: HeldOut
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        features, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("There is only one class to learn; a classifier needs two or more.")
+        scale = Layer.common_scale(features)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self.weights_, self.held_out_ = self._learn(scale.logits(features), labels, scale, seed)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return softmax(self.weights_.logits(validate_data(self, X, dtype=np.float64, reset=False)))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @abstractmethod
+    def _learn(
+        self, features: np.ndarray, labels: np.ndarray, scale: Layer, seed: int
+    ) -> tuple[Weights, HeldOut]:
+        """Fit on features that `scale` made. The weights returned take unscaled ones."""
+
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
 _RIDGE_PENALTIES = np.logspace(-2, 4, 13)
 _LOGISTIC_STRENGTHS = np.logspace(-3, 2, 6)
-_TUNING_FOLDS = 3
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from hiczarr.classifiers.estimator import ArrayClassifier, HeldOut
 from hiczarr.classifiers.folds import inner_folds
-from hiczarr.classifiers.linear import LabelledCells
+from hiczarr.classifiers.linear import ArrayClassifier, HeldOut, LabelledCells
 from hiczarr.classifiers.weights import Layer, NetworkWeights, Weights
 from hiczarr.schema.evaluation import LearningCurves
 

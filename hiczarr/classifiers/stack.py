@@ -3,9 +3,14 @@
 import numpy as np
 from sklearn.naive_bayes import GaussianNB
 
-from hiczarr.classifiers.estimator import ArrayClassifier, HeldOut
 from hiczarr.classifiers.folds import inner_folds
-from hiczarr.classifiers.linear import LabelledCells, logistic_models, ridge_models
+from hiczarr.classifiers.linear import (
+    ArrayClassifier,
+    HeldOut,
+    LabelledCells,
+    logistic_models,
+    ridge_models,
+)
 from hiczarr.classifiers.weights import Layer, StackWeights, Weights, base_outputs
 
 

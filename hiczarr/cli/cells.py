@@ -113,7 +113,7 @@ def _say_first(frame: "DataFrame") -> None:
 
 def _say_columns(frame: "DataFrame") -> None:
     from hiczarr.cli.output import say, say_table
-    from hiczarr.steps.cells import COMPUTED
+    from hiczarr.dataset.cells import COMPUTED
 
     say(f"{len(frame):,} cells, of which {frame['passed_qc'].sum():,} pass quality control.")
     rows = []

@@ -9,7 +9,7 @@ from hiczarr.cli.options import option
 
 if TYPE_CHECKING:
     from hiczarr.schema.evaluation import Evaluation
-    from hiczarr.steps.models.results import Classification
+    from hiczarr.steps.classify.result import Classification
 
 _CONFUSION_CLASSES = 8
 

@@ -7,7 +7,7 @@ from typer import Option
 from hiczarr.cli import options
 
 if TYPE_CHECKING:
-    from hiczarr.steps.clustering.results import Clustering
+    from hiczarr.steps.cluster.result import Clustering
 
 _SIZES_SHOWN = 12
 _COMPONENTS_SHOWN = 8

@@ -10,7 +10,7 @@ from hiczarr.cli import options
 
 if TYPE_CHECKING:
     from hiczarr.schema.evaluation import Metrics
-    from hiczarr.steps.comparison.results import Comparison
+    from hiczarr.steps.compare.result import Comparison
 
 
 def compare(

@@ -28,7 +28,7 @@ def copy(
       hiczarr copy atlas.zarr@v1 model.zip
     """
     from hiczarr.execution.allowance import format_bytes
-    from hiczarr.steps.copy import copy
+    from hiczarr.steps.admin.copy import copy
 
     done = copy(store, destination)
     if as_json:

@@ -28,7 +28,7 @@ def gc(
       hiczarr gc study.zarr --drop 3fa9c1d2 --yes
     """
     from hiczarr.execution.allowance import format_bytes
-    from hiczarr.steps.gc import gc
+    from hiczarr.steps.admin.gc import gc
 
     found = gc(store, drop=drop or (), grace=grace, yes=yes)
     if as_json:

@@ -16,7 +16,7 @@ def info(store: options.Store, as_json: options.Json = False) -> None:
       hiczarr info study.zarr
     """
     from hiczarr.execution.allowance import format_bytes
-    from hiczarr.steps.info import info
+    from hiczarr.steps.admin.info import info
 
     found = info(store)
     if as_json:

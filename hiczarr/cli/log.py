@@ -12,7 +12,7 @@ from hiczarr.cli.output import say, say_json, say_table, summarise
 
 if TYPE_CHECKING:
     from hiczarr.schema.store import Record
-    from hiczarr.steps.log import History
+    from hiczarr.steps.admin.log import History
 
 _FILES_SHOWN = 5
 
@@ -37,7 +37,7 @@ def log(
       hiczarr log atlas.zarr v1
       hiczarr log atlas.zarr v1 v2
     """
-    from hiczarr.steps.log import log
+    from hiczarr.steps.admin.log import log
 
     history = log(store, run, other)
     if as_json:
@@ -75,7 +75,7 @@ def _headline(history: History, record: Record) -> tuple[str, str, str]:
 
 
 def _say_details(history: History, record: Record, most_files: int | None) -> None:
-    from hiczarr.steps.log import flattened
+    from hiczarr.steps.admin.log import flattened
 
     origin, entry = record.origin, record.entry
     rows = [("made", f"{origin.time:%Y-%m-%d %H:%M} UTC by {origin.user}")]

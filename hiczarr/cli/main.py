@@ -18,18 +18,12 @@ from hiczarr.cli.output import Notes, note, say, show_progress
 from hiczarr.errors import DamageError, HiczarrError
 from hiczarr.execution import progress
 from hiczarr.execution.task import SINGLE_THREADED
+from hiczarr.steps import VERBS
 from hiczarr.store import credentials, origin
 from hiczarr.version import __version__
 
-COMMANDS = (
-    *("ingest", "impute", "embed", "classify", "predict", "cluster", "compare"),
-    *("report", "export", "cells", "qc", "info", "log", "tag", "copy", "verify", "gc"),
-    *("simulate", "demo"),
-)
-"""Each is the function of that name in the module of that name."""
 
-
-def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+def build_app(commands: Sequence[str] = VERBS) -> typer.Typer:
     app = typer.Typer(
         name="hiczarr",
         no_args_is_help=True,
@@ -49,10 +43,10 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
-    named = [name for name in arguments[:1] if name in COMMANDS]
+    named = [name for name in arguments[:1] if name in VERBS]
     try:
         with _terminal(arguments):
-            build_app(named or COMMANDS)(list(arguments), prog_name="hiczarr")
+            build_app(named or VERBS)(list(arguments), prog_name="hiczarr")
     except SystemExit as finished:
         return int(finished.code or 0)
     except HiczarrError as error:

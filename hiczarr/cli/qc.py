@@ -66,7 +66,7 @@ def qc(
 
 def _say(result: "QualityControl", dry_run: bool) -> None:
     from hiczarr.cli.output import say, say_table
-    from hiczarr.steps.qc import describe_rules
+    from hiczarr.dataset.quality import describe_rules
 
     overall, ledger = result.overall, result.ledger
     verb = "would pass" if dry_run else "pass"

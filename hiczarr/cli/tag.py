@@ -24,7 +24,7 @@ def tag(
     Example:
       hiczarr tag atlas.zarr v1
     """
-    from hiczarr.steps.tag import tag
+    from hiczarr.steps.admin.tag import tag
 
     tags = tag(store, name, run, delete=delete)
     if as_json:

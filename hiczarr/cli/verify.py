@@ -31,7 +31,7 @@ def verify(
     Example:
       hiczarr verify atlas.zarr --deep
     """
-    from hiczarr.steps.verify import verify
+    from hiczarr.steps.admin.verify import verify
 
     found = verify(
         store,

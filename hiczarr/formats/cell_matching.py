@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hiczarr.errors import InputError
 from hiczarr.formats.cell_table import CellTable
-from hiczarr.formats.contacts.names import stem
+from hiczarr.formats.contacts.paths import stem
 from hiczarr.formats.tables import Row
 from hiczarr.text import listed
 

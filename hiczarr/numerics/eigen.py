@@ -1,8 +1,14 @@
-"""The largest eigenvalues of a symmetric matrix, and their eigenvectors."""
+"""The largest eigenvalues of a symmetric matrix, and their eigenvectors.
 
+NumPy's widens float32 to float64, which takes twice as long, and SciPy's holds the GIL.
+"""
+
+import ctypes
 import math
 
 import numpy as np
+from numba.extending import get_cython_function_address
+from scipy.linalg import cython_lapack
 
 from hiczarr.numerics import device as devices
 
@@ -10,6 +16,8 @@ EXACT = 1e-6
 """A tolerance at which only rounding is left."""
 DENSE_ORDER = 512
 """Up to here a matrix is solved in full, in float64."""
+_MAX_ORDER = 32_000
+"""Past this, the size of the workspace overflows LAPACK's integers."""
 
 
 def leading(
@@ -30,8 +38,6 @@ def leading(
 
 def _eigh(matrix: np.ndarray, device: str = "cpu") -> tuple[np.ndarray, np.ndarray]:
     if device == "cpu" and matrix.dtype == np.float32 and len(matrix) > DENSE_ORDER:
-        from hiczarr.numerics.lapack import eigh32
-
         return eigh32(matrix)
     return devices.eigh(matrix, device)
 
@@ -77,3 +83,25 @@ def _orthonormal(rows: np.ndarray) -> tuple[np.ndarray, float]:
     floor = max(1e-14 * lengths[-1], np.finfo(np.float64).tiny)
     unit = (axes / np.sqrt(np.maximum(lengths, floor))).T @ wide
     return unit.astype(rows.dtype), lengths[0]
+
+
+_ssyevd = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 11)(
+    get_cython_function_address(cython_lapack.__name__, "ssyevd")
+)
+
+
+def eigh32(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `numpy.linalg.eigh`: only the lower triangle is read."""
+    n = len(matrix)
+    if n > _MAX_ORDER:
+        return np.linalg.eigh(matrix)
+    vectors, values = np.array(matrix, np.float32, order="C"), np.empty(n, np.float32)
+    work, integers = np.empty(1 + 70 * n + 2 * n * n, np.float32), np.empty(3 + 5 * n, np.intc)
+    order, room, integer_room, status = np.array([[n], [work.size], [integers.size], [0]], np.intc)
+    with_vectors, triangle = np.frombuffer(b"VU", "S1").reshape(2, 1)  # Fortran sees the transpose.
+    problem = (with_vectors, triangle, order, vectors, order, values)
+    workspace = (work, room, integers, integer_room)
+    _ssyevd(*(argument.ctypes.data for argument in (*problem, *workspace, status)))
+    if status[0]:
+        raise np.linalg.LinAlgError(f"ssyevd gave up, with status {status[0]}")
+    return values, vectors.T

@@ -5,9 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from hiczarr.genome import spaced_size
+from hiczarr.schema.evaluation import Estimate
+
 if TYPE_CHECKING:
     from hiczarr.reporting.chart import Chart
     from hiczarr.reporting.explorer import Explorer
+
 
 _PIXELS_PER_INCH = 100
 
@@ -136,3 +140,14 @@ class Page:
     @property
     def plots(self) -> list[Plot]:
         return [plot for section in self.sections for plot in section.plots]
+
+
+def bins_and_distance(resolution: int | None, max_distance: int | None) -> str:
+    bins = f" in {spaced_size(resolution)} bins" if resolution else ""
+    return bins + (f" up to a distance of {spaced_size(max_distance)}" if max_distance else "")
+
+
+def estimated(estimate: Estimate | None) -> Value:
+    if estimate is None:
+        return Value("–")
+    return Value(f"{estimate.value:z.3f}", estimate.interval)

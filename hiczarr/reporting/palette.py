@@ -9,8 +9,8 @@ import numpy as np
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#f0e442")
 """Okabe and Ito's. No longer list stays distinct, so further groups differ in shape too."""
-BLUE, ORANGE, GREEN, _, _, RED, _, _ = COLOURS
 INK, MUTED, FAINT = "#1f2933", "#66727f", "#cfd4da"
+BLUE, ORANGE, GREEN, _, _, RED, _, _ = COLOURS
 
 Shape = tuple[tuple[float, float], ...]
 
@@ -91,3 +91,14 @@ class Groups:
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.title, self.names, self.codes[rows], self.rest)
+
+
+def crossed(rows: Groups, columns: Groups) -> tuple[np.ndarray, list[str], list[str]]:
+    """Cells counted by two groupings, and the names of the rows and columns."""
+    present = rows.members()
+    codes = [*range(len(columns.names)), *[-1] * bool((columns.codes < 0).any())]
+    tallies = (
+        np.bincount(columns.codes[own] + 1, minlength=len(codes) + 1) for own in present.values()
+    )
+    counts = np.array([tally[np.array(codes) + 1] for tally in tallies])
+    return counts, [*map(rows.name, present)], [*map(columns.name, codes)]

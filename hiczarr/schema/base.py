@@ -1,9 +1,13 @@
-"""The bases of everything that a store records."""
+"""The bases of everything that a store records, and the list of their subclasses."""
 
-from typing import Any, ClassVar, Self
+import pkgutil
+from functools import cache
+from importlib import import_module
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+import hiczarr.schema
 from hiczarr.errors import InputError
 
 
@@ -11,7 +15,9 @@ class Model(BaseModel):
     """A frozen, typed piece of JSON."""
 
     # Validators are built on first use, which keeps unused ones out of start-up.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, serialize_by_alias=True
+    )
 
 
 class Parameters(Model):
@@ -40,3 +46,18 @@ class Document(Model):
 
     step: ClassVar[str]
     key: ClassVar[str]
+
+
+M = TypeVar("M", Document, Parameters)
+
+
+@cache
+def declared(base: type[M]) -> tuple[type[M], ...]:
+    """The subclasses of `Parameters` or `Document` that belong to a step."""
+    found = {
+        value: None
+        for module in pkgutil.iter_modules(hiczarr.schema.__path__)
+        for value in vars(import_module(f"hiczarr.schema.{module.name}")).values()
+        if isinstance(value, type) and issubclass(value, base) and hasattr(value, "step")
+    }
+    return tuple(found)

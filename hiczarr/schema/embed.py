@@ -5,13 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hiczarr.genome import Genome
 from hiczarr.schema.base import Document, Parameters
 from hiczarr.schema.impute import ImputeParameters, Size
 from hiczarr.schema.impute import Method as ImputeMethod
 from hiczarr.schema.store import MAX_BINS
-
-KernelName = Literal["linear", "sigmoid", "rbf", "cosine", "polynomial"]
-Solver = Literal["auto", "exact", "truncated", "landmark"]
 
 IMPORTED = "imported"
 MAX_COMPONENTS = 1000
@@ -20,21 +18,25 @@ EXACT_CELLS = 4096
 LANDMARKS = 2048
 
 
+_SOLVED = {"solver": "auto", "landmarks": None}
+_KERNEL = {"kernel": "sigmoid", "gamma": None, "coef0": None, "degree": None}
+
+KernelName = Literal["linear", "sigmoid", "rbf", "cosine", "polynomial"]
+Solver = Literal["auto", "exact", "truncated", "landmark"]
+
+
 @dataclass(frozen=True)
 class Method:
     module: str
-    """In `steps.embeddings`, with the functions of `protocol.Embedder`."""
+    """In `steps.embed`, with the functions of `protocol.Embedder`."""
     imputation: ImputeMethod | None = None
     """The imputation that it implies. None for a method that reads the counts."""
     options: dict[str, Any] = field(default_factory=dict)
     """Which of the optional parameters it has, with their defaults."""
 
 
-_SOLVED = {"solver": "auto", "landmarks": None}
-_KERNEL = {"kernel": "sigmoid", "gamma": None, "coef0": None, "degree": None}
-
 METHODS = {
-    "multiview": Method("multiview", None, {"landmarks": None}),
+    "multiview": Method("residual_pca", None, {"landmarks": None}),
     "pca": Method("pca", "schicluster", {"share": None, **_SOLVED}),
     "kpca": Method("pca", "schicstackl", {**_KERNEL, **_SOLVED}),
     "raw-pca": Method("pca", "none", {"share": 0.2, **_SOLVED}),
@@ -138,3 +140,12 @@ class ProjectionLayout(Document):
     for each chromosome's inner products (`cells`) or for a `kernel` of their sum."""
     bins: dict[str, Annotated[int, Field(gt=0, le=MAX_BINS)]] = Field(min_length=1)
     """Each chromosome's. Its arrays are in the group `chromosomes/<its position here>`."""
+
+
+class CountedGenome(Document):
+    """The genome whose bins the arrays in the group `model` stand on."""
+
+    step: ClassVar[str] = "embed"
+    key: ClassVar[str] = "genome"
+
+    genome: Genome

@@ -78,7 +78,7 @@ class ImputeParameters(Parameters):
     def symmetric(self) -> bool:
         return self.method not in ("schicluster", "schicstackl")
 
-    def settled(self, stored: int) -> Self:
+    def resolved(self, stored: int) -> Self:
         """These parameters for a store of resolution `stored`, in the one form that names a run."""
         resolution = coarser_resolution(self.resolution, stored)
         distance = self.max_distance

@@ -141,7 +141,7 @@ class Run(Model):
     summary: Summary = Field(default_factory=dict)
     seconds: float = 0
     """How long it took to compute, without the runs that it was made from."""
-    aside: bool = False
+    auxiliary: bool = Field(False, validation_alias="aside", serialization_alias="aside")
     """Made for a comparison, so that it does not become the result taken by default."""
 
     @property

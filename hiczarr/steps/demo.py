@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hiczarr.errors import InputError
-from hiczarr.steps.job import Scheduler
+from hiczarr.execution.job import Scheduler
 
 if TYPE_CHECKING:
-    from hiczarr.steps.models.results import Classification
+    from hiczarr.steps.classify.result import Classification
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ def demo(
         model: The classifier, as in `classify`.
         dask_scheduler: Where the work runs.
     """
+    from hiczarr.dataset.cells import Cells
     from hiczarr.formats.tables import read_rows
-    from hiczarr.steps.cells import Cells
     from hiczarr.steps.classify import classify
     from hiczarr.steps.impute import impute
     from hiczarr.steps.ingest import ingest

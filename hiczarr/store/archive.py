@@ -13,8 +13,7 @@ from typing import Any
 
 from hiczarr.errors import DamageError, StoreError
 from hiczarr.store.folder import Folder
-from hiczarr.store.groups import METADATA
-from hiczarr.store.location import MAX_FILE_BYTES, Listed, Location
+from hiczarr.store.location import MAX_FILE_BYTES, METADATA, Listed, Location
 
 _BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 

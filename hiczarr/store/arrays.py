@@ -15,7 +15,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from hiczarr.store.chunks import BLOSC, KEY_ENCODING
-from hiczarr.store.groups import METADATA
+from hiczarr.store.location import METADATA
 
 _CHUNK_BYTES = 2**23
 

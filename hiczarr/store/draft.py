@@ -1,24 +1,33 @@
-"""Writing a run that does not exist yet."""
+"""Writing a run that does not exist yet, in blocks from which a killed job resumes."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from hiczarr.errors import StoreError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from hiczarr.errors import DamageError, StoreError
 from hiczarr.schema.base import Document
-from hiczarr.schema.store import File, Manifest, Recipe, Run, Summary
-from hiczarr.store.groups import METADATA, encode_group
-from hiczarr.store.location import Location
-from hiczarr.store.reader import RunData, describe
+from hiczarr.schema.store import File, Manifest, Receipt, Recipe, Run, Summary
+from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, encode_group
+from hiczarr.store.reader import RunData, describe, read_checked
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+
 _WRITERS = 8
 _WAITING_BYTES = 2**26
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+FOLDER = "unfinished"
 
 
 @cache
@@ -128,7 +137,7 @@ class Draft:
                 self._collect_oldest()
         return dict(self._files)
 
-    def settle(self) -> None:
+    def wait(self) -> None:
         """Wait for writes in flight, whether or not they succeed."""
         wait([future for _, future in self._waiting.values()])
 
@@ -161,7 +170,7 @@ class Draft:
 
     def discard(self) -> None:
         """Delete the folder, unless another maker of the same run is about to record it."""
-        self.settle()
+        self.wait()
         # Whoever takes the manifest's name first decides whether a shared folder stays or goes.
         manifest = f"{self.path}/{METADATA}"
         if self.resumable and not self._finished and not self.location.create(manifest, b""):
@@ -214,3 +223,54 @@ def _is_sound_chunk(data: bytes) -> bool:
     from hiczarr.store.chunks import is_sound
 
     return is_sound(data)
+
+
+@dataclass(frozen=True)
+class Block(Generic[T, R]):
+    """A task that writes part of a draft, unless a receipt shows that it has been done."""
+
+    draft: Draft
+    task: Callable[[Draft, T], R]
+    stage: str
+    returns: Any
+
+    def __call__(self, numbered: tuple[int, T]) -> tuple[dict[str, File], R, bool]:
+        """The block's files, the task's result, and whether both come from an earlier job."""
+        number, item = numbered
+        part = self.draft.part()
+        key = f"{part.path}/{FOLDER}/{self.stage}-{number}"
+        if part.resumable and (receipt := self._earlier(key)):
+            return receipt.files, TypeAdapter(self.returns).validate_python(receipt.result), True
+        try:
+            result = self.task(part, item)
+            files = part.flush()
+        finally:
+            part.wait()
+        if part.resumable:
+            receipt = Receipt(files=files, result=to_jsonable_python(result))
+            body = receipt.model_dump_json().encode()
+            part.location.create(key, describe(body).digest.encode() + b"\n" + body)
+        return files, result, False
+
+    def _earlier(self, key: str) -> Receipt | None:
+        location = self.draft.location
+        digest, _, body = (location.get(key, MAX_JSON_BYTES) or b"").partition(b"\n")
+        if digest != describe(body).digest.encode():
+            return None
+        try:
+            receipt = Receipt.model_validate_json(body)
+        except ValidationError:
+            return None
+        lost = []
+        for name, file in receipt.files.items():
+            try:
+                read_checked(location, f"{self.draft.path}/{name}", file)
+            except DamageError:
+                lost.append(f"{self.draft.path}/{name}")
+        if lost:
+            location.delete([key, *lost])
+        return None if lost else receipt
+
+
+def clear_receipts(draft: Draft) -> None:
+    draft.location.delete([file.key for file in draft.location.list(f"{draft.path}/{FOLDER}")])

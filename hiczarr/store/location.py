@@ -1,17 +1,23 @@
-"""What the store needs from a place that holds files."""
+"""A place that holds files, and Zarr group metadata as it is read from one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar, NamedTuple, TypeVar
 
+from pydantic import ValidationError
+
 from hiczarr.errors import DamageError, StoreError
+from hiczarr.schema.base import Model
 
 MAX_FILE_BYTES = 2**31
 MAX_JSON_BYTES = 2**29
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+METADATA = "zarr.json"
+_OPENING = b'{"zarr_format":3,"node_type":"group","attributes":'
 
 
 class Listed(NamedTuple):
@@ -93,3 +99,25 @@ class Location(ABC):
     def check_size(self, key: str, size: int, limit: int) -> None:
         if size > limit:
             raise self.damaged(key, f"has {size:,} bytes where at most {limit:,} belong")
+
+
+M = TypeVar("M", bound=Model)
+
+
+def encode_group(attributes: Model | None = None) -> bytes:
+    return _OPENING + (attributes.model_dump_json().encode() if attributes else b"{}") + b"}"
+
+
+def is_group(data: bytes) -> bool:
+    return data.startswith(_OPENING) and data.endswith(b"}")
+
+
+def decode_group(kind: type[M], data: bytes, location: Location, key: str) -> M:
+    if not is_group(data):
+        raise location.damaged(key, "is not a group as hiczarr writes it")
+    try:
+        return kind.model_validate_json(data[len(_OPENING) : -1])
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "the top"
+        raise location.damaged(key, f"breaks the schema at {where}: {problem['msg']}") from None

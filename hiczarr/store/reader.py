@@ -12,8 +12,14 @@ from xxhash import xxh3_128_hexdigest
 
 from hiczarr.schema.base import Document
 from hiczarr.schema.store import File, Manifest
-from hiczarr.store.groups import METADATA, decode_group, is_group
-from hiczarr.store.location import MAX_FILE_BYTES, MAX_JSON_BYTES, Location
+from hiczarr.store.location import (
+    MAX_FILE_BYTES,
+    MAX_JSON_BYTES,
+    METADATA,
+    Location,
+    decode_group,
+    is_group,
+)
 
 if TYPE_CHECKING:
     import zarr

@@ -29,8 +29,7 @@ from hiczarr.schema.store import (
 )
 from hiczarr.store.addresses import locate, split_reference
 from hiczarr.store.draft import Draft
-from hiczarr.store.groups import METADATA, decode_group, encode_group
-from hiczarr.store.location import MAX_JSON_BYTES, Location
+from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, decode_group, encode_group
 from hiczarr.store.log import Log, record_key
 from hiczarr.store.reader import RunData
 
@@ -152,7 +151,7 @@ class Store:
 
     def latest(self, step: str) -> Run | None:
         """The result to take when none is named: the newest, preferring one made for itself."""
-        return max(reversed(self.runs(step)), key=lambda run: not run.aside, default=None)
+        return max(reversed(self.runs(step)), key=lambda run: not run.auxiliary, default=None)
 
     def find(self, run_id: str) -> Run | None:
         return self._runs.get(run_id)
@@ -245,8 +244,8 @@ class Store:
 
         def decide() -> Reuse | None:
             newest = self.latest(run.step)
-            settled = newest and newest.id == run.id and not newest.aside
-            return Reuse(run=run.id) if self.find(run.id) and not settled else None
+            resolved = newest and newest.id == run.id and not newest.auxiliary
+            return Reuse(run=run.id) if self.find(run.id) and not resolved else None
 
         if decide() and self.location.writable:
             self.record(decide)
@@ -281,7 +280,7 @@ class Store:
                 case Reuse(run=run_id):
                     if (again := self.find(run_id)) and again.step not in SOURCE_STEPS:
                         del self._runs[run_id]
-                        self._runs[run_id] = again.model_copy(update={"aside": False})
+                        self._runs[run_id] = again.model_copy(update={"auxiliary": False})
                 case Drop(paths=paths):
                     self.retired.update(paths)
                     self._runs = {i: r for i, r in self._runs.items() if r.path not in self.retired}

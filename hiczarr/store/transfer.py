@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 from hiczarr.errors import DamageError, InputError
 from hiczarr.schema.store import File, Run
-from hiczarr.store.groups import METADATA, encode_group
-from hiczarr.store.location import MAX_JSON_BYTES, Location
+from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, encode_group
 from hiczarr.store.log import record_key
 from hiczarr.store.reader import RunData, read_checked
 from hiczarr.store.store import area_keys, run_folder

@@ -5,8 +5,8 @@ import hashlib
 import numpy as np
 
 import hiczarr
-from hiczarr.steps.imputation.counts import Counts
-from hiczarr.steps.imputation.reader import Imputation
+from hiczarr.dataset.counts import Counts
+from hiczarr.steps.impute.result import Imputation
 from hiczarr.store.store import Store
 
 

@@ -27,7 +27,7 @@ def test_its_models_give_the_answers_that_they_gave(archive, model, tmp_path):
     now = hiczarr.predict(tmp_path / "copy.zarr", reference=f"{archive}@{model}", min_probability=0)
     then = hiczarr.open(archive).prediction(f"by-{model}")
     assert now.run.id != then.run.id
-    assert now.answers.probabilities == pytest.approx(then.answers.probabilities, abs=1e-4)
+    assert now.arrays.probabilities == pytest.approx(then.arrays.probabilities, abs=1e-4)
 
 
 def test_it_can_be_reported(archive):

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from hiczarr.classifiers.answers import Reason, answer
 from hiczarr.classifiers.calibration import calibrate
-from hiczarr.classifiers.scores import Scores, Validation
+from hiczarr.classifiers.predictions import Reason, Scores, Validation, predict_types
 from hiczarr.classifiers.weights import softmax
 
 
@@ -25,7 +24,7 @@ def calibrated(signals, **options):
 def test_each_depth_gets_its_true_probabilities_and_its_own_novelty_limit():
     signals = {1000: 1.5, 10_000: 3.0}
     new, truth = validation(signals, seed=1)
-    answers = answer(calibrated(signals), new.scores, new.depths, np.zeros(len(truth)))
+    answers = predict_types(calibrated(signals), new.scores, new.depths, np.zeros(len(truth)))
     assert np.abs(answers.probabilities - truth).max() < 0.05
     for depth in signals:
         unlike = answers.reasons[new.depths == depth] == Reason.UNLIKE_EVERY_KNOWN_TYPE
@@ -49,7 +48,7 @@ def test_a_few_nearly_empty_cells_do_not_validate_their_depth():
 def test_a_model_without_skill_is_uncertain_and_does_not_blame_depth():
     signals = {1000: 0, 10_000: 0}
     new, _ = validation(signals, seed=1)
-    answers = answer(calibrated(signals), new.scores, new.depths, np.zeros(len(new.depths)))
+    answers = predict_types(calibrated(signals), new.scores, new.depths, np.zeros(len(new.depths)))
     assert answers.probability.max() < 0.45
     assert set(answers.unknown) == {"uncertain", "unlike every known type"}
 
@@ -57,7 +56,7 @@ def test_a_model_without_skill_is_uncertain_and_does_not_blame_depth():
 def test_a_flawless_small_validation_does_not_claim_certainty():
     new, _ = validation({1000: 30}, seed=1)
     calibration = calibrated({1000: 30}, cells=20)
-    answers = answer(calibration, new.scores, new.depths, np.zeros(len(new.depths)))
+    answers = predict_types(calibration, new.scores, new.depths, np.zeros(len(new.depths)))
     assert 0.9 < answers.probability.mean() < 0.99
 
 
@@ -77,5 +76,5 @@ def test_a_flawless_small_validation_does_not_claim_certainty():
 )
 def test_reasons(logits, novelty, depth, lacking, reason, best):
     scores = Scores(np.array([logits], float), np.array([novelty]))
-    answers = answer(calibrated({1000: 2}), scores, np.array([depth]), np.array([lacking]))
+    answers = predict_types(calibrated({1000: 2}), scores, np.array([depth]), np.array([lacking]))
     assert (Reason(answers.reasons[0]).text, answers.best[0]) == (reason, best)

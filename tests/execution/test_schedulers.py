@@ -10,7 +10,7 @@ import pytest
 import hiczarr
 from hiczarr.errors import ResourceError
 from hiczarr.execution.allowance import allowed_memory
-from hiczarr.steps.job import Job
+from hiczarr.execution.job import Job
 from hiczarr.store.store import Store
 from tests.servers import DaskCluster
 from tests.sharing.jobs import analysis, contents

@@ -4,8 +4,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from hiczarr.dataset.table import join_table, read_table
 from hiczarr.errors import InputError
-from hiczarr.steps.tables import join_table, read_table
 
 NAMES = ["007", "NA", "é.1"]
 CLEAN = {

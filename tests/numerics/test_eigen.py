@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from hiczarr.numerics.eigen import EXACT, leading
-from hiczarr.numerics.two_stage import first_stage, joined_gram, kept_components, second_stage
+from hiczarr.steps.embed.pca.staged import first_stage, joined_gram, kept_components, second_stage
 
 N = 700
 SPECTRA = {

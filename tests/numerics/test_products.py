@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from hiczarr.numerics.bits import Bits
-from hiczarr.numerics.kernel_pca import mirror
-from hiczarr.numerics.sparse_rows import SparseRows
+from hiczarr.numerics.simd.bits import Bits
+from hiczarr.numerics.simd.sparse_rows import SparseRows
+from hiczarr.steps.embed.kernel_pca import mirror
 
 
 def as_bits(dense):

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hiczarr.numerics.lanes import whole_lanes
-from hiczarr.numerics.sweep import sweep
+from hiczarr.numerics.simd.lanes import whole_lanes
+from hiczarr.numerics.simd.sweep import sweep
 
 
 @given(size=st.integers(1, 100), sign=st.sampled_from([-1, 1]))

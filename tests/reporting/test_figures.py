@@ -8,9 +8,14 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from hiczarr.reporting.figures import answers, embedding, evaluation, maps, markers, quality
+from hiczarr.reporting import figures
 from hiczarr.reporting.palette import MAX_GROUPS, Groups, Look
 from hiczarr.schema.evaluation import LearningCurves, Roc
+from hiczarr.steps.cluster.section import influences
+from hiczarr.steps.embed import section as embedding
+from hiczarr.steps.markers import section as markers
+from hiczarr.steps.qc import figures as quality
+from hiczarr.steps.report import map_figures as maps
 from hiczarr.text import compact, listed, percent, shorten
 
 AWKWARD = ["$\\frac{$", "a\\$b$", "_hidden", "<b>&amp;</b>", "细胞", "bell\x07"]
@@ -66,10 +71,10 @@ def test_groups_keep_their_looks_and_fold_the_smallest_into_others():
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda names: answers.composition(groups_of(names)),
+        lambda names: figures.composition(groups_of(names)),
         lambda names: quality.depth_by_group(np.arange(120) + 50, groups_of(names)),
-        lambda names: evaluation.confusion(np.eye(len(names), dtype=int), names, names),
-        lambda names: embedding.influences(dict.fromkeys(names, (0.1, 0.2))),
+        lambda names: figures.confusion(np.eye(len(names), dtype=int), names, names),
+        lambda names: influences(dict.fromkeys(names, (0.1, 0.2))),
         lambda names: maps.mean_maps(dict.fromkeys(names, np.ones((4, 4))), "chr1", 4),
         lambda names: markers.marker_track(np.ones((6, 4)), "", names, ["1"], np.array([0, 4])),
     ],
@@ -81,7 +86,7 @@ def test_names_are_drawn_as_they_are_spelled(draw):
 def test_a_users_matplotlib_settings_neither_matter_nor_change():
     with mpl.rc_context({"text.usetex": True, "svg.fonttype": "path"}):
         before = dict(mpl.rcParams)
-        assert "under_score" in texts_of(answers.composition(groups_of(["under_score", "b"])))
+        assert "under_score" in texts_of(figures.composition(groups_of(["under_score", "b"])))
         assert dict(mpl.rcParams) == before
 
 
@@ -98,7 +103,7 @@ def test_barcode_ranks_follow_the_sorted_totals():
 
 
 def test_confusion_is_shaded_by_row_and_shows_counts():
-    figure = evaluation.confusion(np.array([[1500, 500], [0, 3]]), ["a", "b"], ["a", "b"])
+    figure = figures.confusion(np.array([[1500, 500], [0, 3]]), ["a", "b"], ["a", "b"])
     assert figure.axes[0].images[0].get_array().tolist() == [[0.75, 0.25], [0, 1]]
     cells = {text.get_position(): text.get_text() for text in figure.axes[0].texts}
     assert cells == {(0, 0): "1,500", (1, 0): "500", (1, 1): "3"}
@@ -107,7 +112,7 @@ def test_confusion_is_shaded_by_row_and_shows_counts():
 def test_of_fifty_curves_the_hardest_are_named():
     rates = {"false_positive_rate": [0, 0.2, 1], "true_positive_rate": [0, 0.9, 1]}
     curves = [Roc(auc=1 - n / 100, **rates) for n in range(50)]
-    figure = evaluation.roc([f"t{n}" for n in range(50)], curves, range(50))
+    figure = figures.roc([f"t{n}" for n in range(50)], curves, range(50))
     named = [text.get_text() for text in figure.legends[0].get_texts()]
     assert named == [f"t{n} ({1 - n / 100:.3f})" for n in range(44, 50)]
 
@@ -120,7 +125,7 @@ def test_learning_curves_show_both_sets_and_the_chosen_epoch():
         validation_accuracy=[0.4, 0.8],
         epochs=2,
     )
-    loss, accuracy = evaluation.learning(curves).axes
+    loss, accuracy = figures.learning(curves).axes
     assert [list(line.get_ydata()) for line in loss.lines[:2]] == [[3, 2], [4, 3]]
     assert [list(line.get_ydata()) for line in accuracy.lines[:2]] == [[0.5, 0.9], [0.4, 0.8]]
     assert loss.lines[2].get_xdata()[0] == 2

@@ -9,9 +9,9 @@ import pytest
 
 import hiczarr
 from hiczarr.errors import DamageError, StoreError
+from hiczarr.execution.job import Job
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.store import Recipe
-from hiczarr.steps.job import Job
 from hiczarr.store.store import Store
 from tests.sharing.jobs import contents
 

@@ -7,9 +7,9 @@ import pytest
 
 import hiczarr
 from hiczarr.errors import InputError, StoreError
+from hiczarr.execution.job import Job
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.store import Recipe
-from hiczarr.steps.job import Job
 from hiczarr.store.store import Store
 from tests.processes import Command
 from tests.sharing.jobs import analysis, contents

@@ -1,12 +1,15 @@
-"""What a user may say about how to read files, and the column roles that follow from it."""
+"""How files are to be read: the options, the column roles and the target bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from hiczarr.errors import InputError
 from hiczarr.formats.contacts.layouts import plain
 from hiczarr.formats.contacts.rows import ROLES, Coordinates
-from hiczarr.genome import format_size
+from hiczarr.genome import Genome, format_size
+from hiczarr.schema.ingest import Triangles
 
 ENDS = {"chrom1", "pos1", "chrom2", "pos2"}
 _EXAMPLE = "--columns chrom1=2,pos1=3,chrom2=4,pos2=5"
@@ -92,3 +95,13 @@ def _index(column: str, names: tuple[str, ...], width: int, option: str, shown: 
         return int(column) - 1
     known = f": {', '.join(names)}" if names else ", counted from 1"
     raise InputError(f"{option}: {shown} has no column {column!r}. It has {width}{known}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    genome: Genome
+    resolution: int
+    species: str = ""
+    triangles: Triangles = "auto"
+    drop_out_of_range: bool = False
+    blacklist: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))

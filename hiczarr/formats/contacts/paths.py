@@ -1,4 +1,4 @@
-"""From what the user typed to files: folders, globs, lists and standard input."""
+"""From what the user typed to files, and from files' names to cells' names."""
 
 import glob
 import logging
@@ -27,6 +27,14 @@ _COMPANION = re.compile(
     r"|.*\.(px2|tbi|csi|fai|sizes|md5|md|json|ya?ml|log|stats|pickle|labeled|xlsx|pdf|png|html)",
     re.IGNORECASE,
 )
+
+_SUFFIXES = re.compile(
+    r"(\.(gz|bgz|bz2|xz|txt|tsv|csv|tab|pairs|pairsam|contacts?|3C|con|(all)?validPairs|matrix"
+    r"|bedpe|bg2|[ms]?cool|hic|parquet|pq)|_indexed_contacts|_allValidPairs|-reads"
+    r"|_\d{4,}(?=\.matrix))+$",
+    re.IGNORECASE,
+)
+_TRIPLES = re.compile(r"(.+)[_.](chr[0-9A-Za-z]+(?:_\w*random)?)|(.+)_(\d{1,2}|[XYM]|MT)")
 
 
 @dataclass(frozen=True)
@@ -159,3 +167,18 @@ def _spooled(text: str, scratch: Path) -> Input:
     if not copy.stat().st_size:
         raise InputError(f"Nothing came from {shown}. Did the command before it fail?")
     return Input(copy, shown)
+
+
+def stem(file_name: str) -> str:
+    """A file's name without the suffixes of formats and compression.
+
+    >>> stem("A10.v2.3C.contact.tsv.gz")
+    'A10.v2'
+    """
+    return _SUFFIXES.sub("", file_name) or file_name
+
+
+def split_triples_name(file_name: str) -> tuple[str, str] | None:
+    """The cell and the chromosome of `<cell>_<chrom>.txt`."""
+    match = _TRIPLES.fullmatch(stem(file_name))
+    return (match[1] or match[3], match[2] or match[4]) if match else None

@@ -12,8 +12,8 @@ from hiczarr.formats.contacts import binning
 from hiczarr.formats.contacts import rows as field
 from hiczarr.formats.contacts.ledger import KEPT, Reason, is_pair_type, reason_of_pair_type
 from hiczarr.formats.contacts.matching import Matcher
+from hiczarr.formats.contacts.options import Target
 from hiczarr.formats.contacts.rows import Coordinates, Rows, Source
-from hiczarr.formats.contacts.target import Target
 from hiczarr.formats.pixels import MAX_COUNT
 from hiczarr.genome import format_size
 from hiczarr.text import listed, shorten

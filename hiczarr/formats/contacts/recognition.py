@@ -12,8 +12,8 @@ from hiczarr.errors import InputError
 from hiczarr.formats.contacts.fends import FendSource
 from hiczarr.formats.contacts.head import Head, declared_sizes, read_head
 from hiczarr.formats.contacts.layouts import CONTAINERS, LAYOUTS, SHAPES, Layout, Shape, roles_of
-from hiczarr.formats.contacts.names import split_triples_name
 from hiczarr.formats.contacts.options import ENDS, ReadOptions, holds_names
+from hiczarr.formats.contacts.paths import split_triples_name
 from hiczarr.formats.contacts.rows import Coordinates, Source
 from hiczarr.formats.contacts.streams import opened
 from hiczarr.formats.contacts.text import TextSource
@@ -168,8 +168,8 @@ def _only_shape(head: Head, shown: str) -> Shape:
     plain = [shape for shape in shapes if shape.layout.first is None]
     told = [shape for shape in shapes if first and shape.layout.first == first]
     # Strands or a pair type say more than the look of the first column does.
-    if len(settled := plain if plain and len(plain[0].kinds) > 6 else plain + told) == 1:
-        return settled[0]
+    if len(resolved := plain if plain and len(plain[0].kinds) > 6 else plain + told) == 1:
+        return resolved[0]
     readings = [f"--format {s.layout.name} (columns: {' '.join(s.columns)})" for s in shapes]
     if len(readings) == 1:
         readings.append("--columns, if its first column does not name cells")

@@ -3,10 +3,11 @@
 import bz2
 import lzma
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from io import BufferedIOBase, BufferedReader
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -17,10 +18,12 @@ MAX_LINE = 2**20
 MAX_LIST = 2**28
 MARGIN = 64
 """Spare bytes on either side of a block, which let the parser read many at a time."""
+_BGZIP_START = b"\x06\x00BC\x02\x00"
+
+T = TypeVar("T")
 
 _OPENERS = {b"\x1f\x8b": igzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _BROKEN = (EOFError, OSError, cast(type[Exception], isal_zlib.error), lzma.LZMAError)
-_BGZIP_START = b"\x06\x00BC\x02\x00"
 _BGZIP_END = _BGZIP_START + b"\x1b\x00\x03" + bytes(9)
 
 # Once it has freed a block this large, glibc recycles smaller ones instead of handing them back
@@ -102,3 +105,12 @@ def _lines_before_damage(path: Path) -> int:
         while piece := content.read1(4096):
             lines += piece.count(b"\n")
     return lines
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, each made in another thread while the one before it is used."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from hiczarr.formats.contacts.rows import CHROM1, CHROM2, Rows, Source
-from hiczarr.formats.contacts.streams import blocks
-from hiczarr.formats.contacts.threads import ahead
+from hiczarr.formats.contacts.streams import ahead, blocks
 
 BLOCK = 2**20
 BARCODED_BLOCK = 2**22

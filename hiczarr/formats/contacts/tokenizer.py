@@ -8,7 +8,7 @@ from hiczarr.formats.contacts.fields import read_numbers, read_words
 from hiczarr.formats.contacts.rows import CELL, CHROM2, COUNT, LINE
 from hiczarr.formats.contacts.streams import MARGIN, MAX_LINE
 from hiczarr.numerics.jit import kernel
-from hiczarr.numerics.scanning import SPAN, equal_bytes, lowest_bit
+from hiczarr.numerics.simd.lanes import SPAN, equal_bytes, lowest_bit
 
 # How a block ended.
 DONE, MORE_WORDS, BAD_LINE, BAD_FIELD = range(4)

@@ -1,1 +1,0 @@
-"""The multiview model: a ridge regression on each view of a cell, joined by a depth-aware LDA."""

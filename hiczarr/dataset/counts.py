@@ -1,0 +1,186 @@
+"""The raw counts of a store's cells: by cell, by chromosome, or on another genome's bins."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hiczarr.dataset.rows import ALL, Rows, row_numbers
+from hiczarr.errors import DamageError, InputError
+from hiczarr.formats.pixels import Pixels
+from hiczarr.genome import Genome
+from hiczarr.numerics.pools import Contacts
+from hiczarr.schema.impute import coarser_resolution, read_size
+from hiczarr.schema.ingest import BatchCells
+from hiczarr.schema.store import Run
+from hiczarr.store.reader import RunData
+from hiczarr.store.store import Store
+
+_BATCHES_KEPT = 512
+
+
+@dataclass(frozen=True, eq=False)
+class CisCounts:
+    """The cells' upper triangles, one after another, each sorted by `bin1` and then `bin2`."""
+
+    bins: int
+    starts: np.ndarray
+    """Where each cell's pixels start, then where the last cell's end."""
+    bin1: np.ndarray
+    bin2: np.ndarray
+    count: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, cells: slice) -> "CisCounts":
+        first, last, _ = cells.indices(len(self))
+        return self._take(self.starts[first : last + 1], slice(*self.starts[[first, last]]))
+
+    @property
+    def cell(self) -> np.ndarray:
+        """The cell that each pixel belongs to."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def where(self, kept: np.ndarray) -> "CisCounts":
+        """Only the pixels for which `kept` is true."""
+        if kept.all():
+            return self
+        pixels = np.flatnonzero(kept)
+        return self._take(np.searchsorted(pixels, self.starts), pixels)
+
+    def _take(self, starts: np.ndarray, pixels: slice | np.ndarray) -> "CisCounts":
+        columns = (column[pixels] for column in (self.bin1, self.bin2, self.count))
+        return CisCounts(self.bins, starts - starts[0], *columns)
+
+
+_parsed: dict[object, list[str]] = {}
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Reads `.cool` files on demand. Small and picklable, for tasks to carry."""
+
+    genome: Genome
+    stored_resolution: int
+    resolution: int
+    batches: tuple[RunData, ...]
+    sizes: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls, store: Store, resolution: int | str | None = None, runs: Sequence[Run] | None = None
+    ) -> Self:
+        """All cells in the store's order, or only those of some ingest runs."""
+        wanted = coarser_resolution(read_size(resolution), store.resolution)
+        batches = tuple(map(store.read, ingest_runs(store) if runs is None else runs))
+        sizes = tuple(len(_files(batch)) for batch in batches)
+        return cls(store.genome, store.resolution, wanted, batches, sizes)
+
+    def __len__(self) -> int:
+        return sum(self.sizes)
+
+    def pixels(self, rows: Rows = ALL) -> Iterator[Pixels]:
+        """Each cell's pixels in genome-wide bins, those between chromosomes included."""
+        from hiczarr.formats.cool import decode
+
+        bins, starts = self.genome.offsets(self.stored_resolution)[-1], np.cumsum((0, *self.sizes))
+        numbers = row_numbers(rows, len(self))
+        for row, batch in zip(numbers, np.searchsorted(starts, numbers, "right") - 1, strict=True):
+            data = self.batches[batch]
+            name = _files(data)[row - starts[batch]]
+            image = data.file(name)
+            try:
+                pixels = decode(image, bins)
+            except DamageError as error:
+                raise DamageError(f"{data.path}/{name} in {data.location}: {error}") from None
+            yield pixels.coarsen(self.genome, self.stored_resolution, self.resolution)
+
+    def cis(self, rows: Rows = ALL) -> dict[str, CisCounts]:
+        """The contacts within each chromosome that features come from."""
+        offsets = np.array(self.genome.offsets(self.resolution), np.int32)
+        ends = np.repeat(offsets[1:], np.diff(offsets))
+        cells, cuts = [], []
+        for pixels in self.pixels(rows):
+            columns = np.stack((pixels.bin1, pixels.bin2, pixels.count))
+            inside = pixels.bin2 < ends.take(pixels.bin1)
+            cells.append(columns if inside.all() else columns.compress(inside, axis=1))
+            cuts.append(np.searchsorted(cells[-1][0], offsets).tolist())
+        found, featured = {}, set(self.genome.featured)
+        for c, chromosome in enumerate(self.genome.chromosomes):
+            if chromosome in featured:
+                parts = [
+                    cell[:, cut[c] : cut[c + 1]] for cell, cut in zip(cells, cuts, strict=True)
+                ]
+                starts = np.cumsum([0, *(part.shape[1] for part in parts)])
+                joined = np.concatenate([np.empty((3, 0), np.int32), *parts], axis=1)
+                joined[:2] -= offsets[c]
+                found[chromosome.name] = CisCounts(
+                    chromosome.bins(self.resolution), starts, *joined
+                )
+        return found
+
+
+def ingest_runs(store: Store) -> list[Run]:
+    runs = store.runs("ingest")
+    if not runs:
+        raise InputError(f"{store.location} holds no cells. `hiczarr ingest` adds them.")
+    return runs
+
+
+def _files(batch: RunData) -> list[str]:
+    """Parsed once in a process, since every task needs a few names of a long list."""
+    files = _parsed.get(batch.contents)
+    if files is None:
+        if len(_parsed) >= _BATCHES_KEPT:
+            _parsed.clear()
+        files = _parsed[batch.contents] = batch.document(BatchCells).files
+    return files
+
+
+@dataclass(frozen=True)
+class ContactSource:
+    """Small and picklable, for tasks to carry."""
+
+    counts: Counts
+    bins: np.ndarray
+    """Of each chromosome that features come from."""
+    targets: np.ndarray
+    """The genome's bin for each of the store's, or -1."""
+    reach: np.ndarray
+    """For each of the store's bins, the last that its contacts are kept with."""
+
+    @classmethod
+    def of(
+        cls,
+        store: Store,
+        resolution: int | None,
+        max_distance: int | None,
+        genome: Genome | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> Self:
+        """`names` has the store's name for each chromosome of another `genome` that it holds."""
+        counts, genome = Counts.of(store, resolution), genome or store.genome
+        names = {c.name: c.name for c in genome.featured} if names is None else names
+        bins = np.array([chromosome.bins(counts.resolution) for chromosome in genome.featured])
+        offsets = counts.genome.offsets(counts.resolution)
+        firsts = {c.name: offsets[i] for i, c in enumerate(counts.genome.chromosomes)}
+        targets, reach = np.full((2, offsets[-1]), -1, np.int32)
+        for chromosome, size, end in zip(genome.featured, bins, np.cumsum(bins), strict=True):
+            if chromosome.name in names:
+                own = firsts[names[chromosome.name]] + np.arange(size)
+                farthest = (max_distance or chromosome.length) // counts.resolution
+                targets[own] = np.arange(end - size, end)
+                reach[own] = np.minimum(own + min(farthest, size), own[-1])
+        return cls(counts, bins, targets, reach)
+
+    def read(self, rows: np.ndarray) -> Contacts:
+        cells = [(np.empty(0, np.int32),) * 3]
+        for pixels in self.counts.pixels(rows):
+            kept = pixels.bin2 <= self.reach.take(pixels.bin1)
+            cells.append((pixels.bin1[kept], pixels.bin2[kept], pixels.count[kept]))
+        cell = np.repeat(np.arange(len(rows), dtype=np.int32), [len(own[0]) for own in cells[1:]])
+        bin1, bin2, count = map(np.concatenate, zip(*cells, strict=True))
+        bin1, bin2 = self.targets.take(bin1), self.targets.take(bin2)
+        return Contacts(len(rows), cell, bin1, bin2, count.astype(np.float32))

@@ -1,0 +1,96 @@
+"""The types that a model gave to a store's cells, whichever step applied it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from hiczarr.classifiers.predictions import Predictions, Reason
+from hiczarr.dataset.cells import Cells
+from hiczarr.errors import InputError
+from hiczarr.formats.tsv import write_tsv
+from hiczarr.schema.classify import UNKNOWN, ModelCard, Reference
+from hiczarr.schema.store import Run
+from hiczarr.store.draft import Draft
+from hiczarr.store.store import Store
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def write_predictions(draft: Draft, answers: Predictions) -> None:
+    draft.write_arrays("predictions", vars(answers))
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """A run with an answer for every cell that its store had at the time."""
+
+    store: Store = field(repr=False)
+    run: Run
+
+    @classmethod
+    def of(cls, store: Store, run: Run) -> Self:
+        return cls(store, run)
+
+    @cached_property
+    def card(self) -> ModelCard:
+        """The model's classes, genome, resolution and calibration."""
+        data = self.store.read(self.run)
+        return (
+            data.document(Reference).card if data.has(Reference.key) else data.document(ModelCard)
+        )
+
+    @property
+    def min_probability(self) -> float:
+        """A cell whose best type is less likely is `unknown`."""
+        return float(str(self.run.recipe.parameters["min_probability"]))
+
+    @cached_property
+    def arrays(self) -> Predictions:
+        return Predictions(**self.store.read(self.run).arrays("predictions"))
+
+    @cached_property
+    def predictions(self) -> DataFrame:
+        """`cell`, `predicted`, `best`, `probability`, `reason`, then `p_<type>` for each type."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns())
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write `predictions` as a table."""
+        write_tsv(path, self._columns())
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells.of(self.store)
+
+    @property
+    def _has_its_cells(self) -> bool:
+        used = self.run.recipe.uses.batches if self.run.recipe.uses else ()
+        return tuple(batch.run.id for batch in self._cells.batches[: len(used)]) == used
+
+    def _columns(self) -> dict[str, Any]:
+        if not self._has_its_cells:
+            raise InputError(
+                f"{self.store.location} holds a copy of run {self.run.id} without its cells, so "
+                "its predictions have no names. The store that it was copied from has them."
+            )
+        answers, classes = self.arrays, self.card.classes
+        best = np.array([*classes, ""], object)[answers.best]
+        return {
+            "cell": self._cells.names[: len(best)],
+            "predicted": np.where(answers.reasons, UNKNOWN, best),
+            "best": best,
+            "probability": answers.probability,
+            "reason": np.array([reason.text for reason in Reason], object)[answers.reasons],
+            **{f"p_{name}": answers.probabilities[:, k] for k, name in enumerate(classes)},
+        }
+
+    def __repr__(self) -> str:
+        facts = "".join(f", {name}={value!r}" for name, value in self.run.summary.items())
+        return f"{type(self).__name__}(run={self.run.id!r}{facts})"

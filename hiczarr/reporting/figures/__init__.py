@@ -1,1 +1,0 @@
-"""Plain functions from arrays to matplotlib figures, a module for each subject."""

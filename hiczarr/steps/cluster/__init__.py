@@ -1,0 +1,191 @@
+"""`cluster`: groups of alike cells, found without labels."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hiczarr.dataset.cells import COMPUTED, Cells
+from hiczarr.dataset.naming import chosen_embedding
+from hiczarr.dataset.table import cluster_columns, record_column
+from hiczarr.errors import InputError
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.formats.atomic import check_out
+from hiczarr.schema.cells import TableParameters as TableParameters
+from hiczarr.schema.cluster import ClusterParameters
+from hiczarr.schema.embed import IMPORTED, METHODS, EmbedParameters
+from hiczarr.schema.store import Recipe, Summary
+from hiczarr.steps.cluster.result import Clustering
+from hiczarr.steps.embed import ensure_embedding, named_embedding
+from hiczarr.steps.embed.result import Embedding
+from hiczarr.store.draft import Draft
+from hiczarr.store.store import Store
+from hiczarr.text import listed
+
+logger = logging.getLogger(__name__)
+
+_LEAST_CELLS = 4
+_COLUMNS = ("cluster", "cluster_hiczarr")
+
+
+def cluster(
+    store: Where,
+    *,
+    method: str = "leiden",
+    clusters: int | None = None,
+    embedding: str | None = None,
+    label: str | None = None,
+    batch: str | Sequence[str] = (),
+    column: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    components: int | None = None,
+    neighbours: int | None = None,
+    max_overlap: float | None = None,
+    leiden_resolution: float | None = None,
+    sample: int | None = None,
+    resolution: int | str | None = None,
+    max_distance: int | str | None = None,
+    seed: int = 0,
+    dask_scheduler: Scheduler = None,
+    memory: Memory = None,
+    device: Device = "cpu",
+) -> Clustering:
+    """Cluster the cells, embedding them first if need be, and keep the clusters as a column.
+
+    The cells that pass quality control are clustered, and the others join their nearest.
+
+    Args:
+        store: The store's path or URL.
+        method: `leiden`, `kmeans`, `spectral`, `gmm` or `hierarchical`.
+        clusters: How many to make. By default, the most that are distinct.
+        embedding: An embedding's tag, id or method; `multiview` by default.
+        label: Score the clusters against this column. It has no part in finding them.
+        batch: Columns to correct the embedding for, with Harmony.
+        column: The column of the cell table that takes the clusters; `cluster` by default.
+        out: Also write each cell's cluster to this file.
+        components: Use only the embedding's first so many.
+        neighbours: Of each cell in the graph. By default, the root of the cell count, up to 20.
+        max_overlap: Clusters that overlap no more than this are distinct; 0.03 by default.
+        leiden_resolution: Run plain Leiden at this resolution of modularity.
+        sample: Cluster at most this many cells, and let the others join their nearest. By
+            default 20,000, or 10,000 for `spectral` and `hierarchical`.
+        resolution: Embed at this bin size, as in `1Mb`.
+        max_distance: Embed only pixels this near the diagonal.
+        seed: The seed of all that is random in the clustering.
+        dask_scheduler: Where to compute.
+        memory: The memory to stay within.
+        device: `cpu` or `gpu`.
+    """
+    parameters = ClusterParameters.given(
+        method=method,
+        clusters=clusters,
+        label=label,
+        batch=tuple(sorted({batch} if isinstance(batch, str) else set(batch))),
+        components=components,
+        neighbours=neighbours,
+        max_overlap=max_overlap,
+        leiden_resolution=leiden_resolution,
+        sample=sample,
+        seed=seed,
+    )
+    if out is not None:
+        check_out(out)
+    with Job.start(store, dask_scheduler, memory, device) as job:
+        cells = Cells.of(job.store).required()
+        cells.uses(_columns(parameters))
+        require_cells(int(cells.passed.sum()), parameters)
+        require_batches(cells, parameters)
+        column = free_column(job.store, cells, column)
+        if column in _columns(parameters):
+            raise InputError(f"The new clusters would replace {column!r}; give another --column.")
+        embedded = _embedding(job, embedding, resolution, max_distance)
+        result = replace(ensure_clustering(job, parameters, embedded), column=column)
+        job.store.prefer(result.run)
+        record_column(job, column, result.labels, source=result.run)
+    for warning in result.warnings:
+        logger.warning("%s", warning)
+    if out is not None:
+        result.write(out)
+    return result
+
+
+def ensure_clustering(job: Job, parameters: ClusterParameters, embedding: Embedding) -> Clustering:
+    """The clustering of an up-to-date embedding, made now unless it has been before."""
+    cells = Cells.of(job.store)
+
+    def build(draft: Draft) -> Summary:
+        from hiczarr.steps.cluster.build import build
+
+        return build(job, parameters, cells, embedding.scores, draft)
+
+    uses = cells.uses(_columns(parameters))
+    recipe = Recipe.of(parameters, inputs={"embedding": embedding.run}, uses=uses)
+    return Clustering.of(job.store, job.make(recipe, build))
+
+
+def _columns(parameters: ClusterParameters) -> list[str]:
+    return [name for name in (parameters.label, *parameters.batch) if name is not None]
+
+
+def _embedding(
+    job: Job, name: str | None, resolution: int | str | None, max_distance: int | str | None
+) -> Embedding:
+    if name is None or (name in METHODS and name not in (IMPORTED, *job.store.tags)):
+        asked = EmbedParameters.given(method=name, resolution=resolution, max_distance=max_distance)
+        return ensure_embedding(job, asked)
+    if resolution or max_distance:
+        raise InputError(
+            f"The embedding {name} has its own --resolution and --max-distance. Leave them out, "
+            "or give a method as the --embedding."
+        )
+    run = chosen_embedding(job.store, name)
+    assert run, "a name that fits no run is refused"
+    return named_embedding(job, run.id)
+
+
+def require_cells(count: int, parameters: ClusterParameters) -> None:
+    if count < _LEAST_CELLS:
+        raise InputError(
+            f"Clustering needs {_LEAST_CELLS} cells or more, and has {count}. `hiczarr qc` shows "
+            "which cells pass quality control, and changes the rules."
+        )
+    count = min(count, parameters.most_cells)
+    if (parameters.clusters or 0) > count:
+        raise InputError(
+            f"--clusters {parameters.clusters} is more than the {count:,} cells to cluster."
+        )
+
+
+def require_batches(cells: Cells, parameters: ClusterParameters) -> None:
+    for name in parameters.batch:
+        if name == parameters.label:
+            raise InputError(f"--batch {name} would remove the very groups that --label scores.")
+        groups = {value: rows[cells.passed[rows]] for value, rows in cells.groups(name).items()}
+        if blank := [cells.names[row] for row in groups.get(None, ())]:
+            raise InputError(
+                f"--batch {name}: {len(blank):,} cells have no value in that column "
+                f"({listed(blank, 3)}). Fill it in with `hiczarr cells --cells`."
+            )
+        values = np.count_nonzero([len(rows) for rows in groups.values()])
+        if not 2 <= values <= cells.passed.sum() / 2:
+            raise InputError(
+                f"--batch {name}: a correction needs two batches or more, of several cells each, "
+                f"and the column has {values:,} in {cells.passed.sum():,} cells."
+            )
+
+
+def free_column(store: Store, cells: Cells, asked: str | None) -> str:
+    """The column to put clusters in. A user's own column is never replaced."""
+    taken = {*cells.columns, *COMPUTED} - cluster_columns(store)
+    names = _COLUMNS if asked is None else (asked.strip(),)
+    free = [name for name in names if name and name not in taken]
+    if not free:
+        raise InputError(
+            f"The clusters cannot go in the column {names[0]!r}, which "
+            f"{'holds other values' if names[0] else 'has no name'}. Name a new one with --column."
+        )
+    if free[0] != names[0]:
+        logger.info("The column %r is your own, so the clusters go in %r.", names[0], free[0])
+    return free[0]

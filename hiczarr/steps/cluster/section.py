@@ -1,0 +1,97 @@
+"""Clusters, the other counts that were possible, and what else they might follow."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from hiczarr.dataset.cells import group_rows
+from hiczarr.dataset.quality import label_column
+from hiczarr.dataset.subject import Subject
+from hiczarr.dataset.table import cluster_columns
+from hiczarr.reporting.chart import Chart, chart, count_ticks, legend, marker, share_ticks, styled
+from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
+from hiczarr.reporting.figures import composition, confusion
+from hiczarr.reporting.palette import Groups, Look, crossed
+from hiczarr.schema.cluster import Clusters
+from hiczarr.schema.store import Run
+from hiczarr.steps.cluster.result import Clustering
+from hiczarr.text import counted, listed, percent
+
+_MOST_LISTED = 6
+
+
+def clusters(subject: Subject, run: Run) -> Section:
+    section = subject.section("clusters", "Clusters", run)
+    result = Clustering.of(subject.store, run)
+    found, given = result.description, result.parameters
+    embedding = subject.store.find(run.recipe.inputs["embedding"][0])
+    source = f" of the {embedding.recipe.parameters['method']} embedding" if embedding else ""
+    corrected = f", corrected for {listed(map(repr, given.batch))}" * bool(given.batch)
+    section.introduction = (
+        f"Found without labels, by {given.method} in {counted(found.components, 'component')}"
+        f"{source}{corrected}."
+    )
+    section.headlines.append(Headline(f"{len(found.sizes):,}", "clusters"))
+    for warning in result.warnings:
+        section.warn(warning)
+    sizes = listed(f"{size:,}" for size in found.sizes)
+    if len(found.sizes) > _MOST_LISTED:
+        sizes = f"{min(found.sizes):,} to {max(found.sizes):,}"
+    text = f"The cells fall into {counted(len(found.sizes), 'cluster')}, of {sizes} cells."
+    if found.metrics:
+        text += (
+            f" Matched one to one with {given.label!r}, they agree for "
+            f"{percent(found.metrics.accuracy.value)} of cells (ARI {found.metrics.ari.value:.2f})."
+        )
+    section.find(text)
+
+    numbers = group_rows((number and str(number)) or None for number in result.labels)
+    rows = np.arange(len(result.labels))
+    groups = Groups.of("cluster", numbers, len(rows), rest="none")
+    section.blocks.append(Plot("cluster-sizes", "Sizes", "", partial(composition, groups)))
+    labels = subject.groups.take(rows)
+    if labels.title not in ("", *cluster_columns(subject.store)) and (labels.codes >= 0).any():
+        draw = partial(confusion, *crossed(labels, groups), (labels.title, groups.title))
+        section.blocks.append(Plot("cluster-agreement", f"Clusters by {labels.title}", "", draw))
+    depth, *columns = result.influences
+    types = label_column(subject.cells)
+    columns = sorted((own for own in columns if own.source != types), key=lambda own: -own.overall)
+    shares = {own.source: own.components for own in [depth, *columns][:_MOST_LISTED]}
+    caption = "A component that follows depth or a batch closely may part cells by technique."
+    section.blocks.append(
+        Plot("influences", "Depth and batch", caption, partial(influences, shares))
+    )
+    if found.choices:
+        section.blocks.append(_choices(found))
+    return section
+
+
+def _choices(found: Clusters) -> Table:
+    rows: list[list[Entry]] = [
+        [
+            choice.clusters,
+            Value(f"{choice.overlap:.3f}"),
+            listed((f"{size:,}" for size in choice.sizes), _MOST_LISTED),
+            "taken" * (choice.clusters == len(found.sizes)),
+        ]
+        for choice in found.choices
+    ]
+    caption = "Overlap is 0 where no two clusters touch. `--clusters N` takes another row."
+    header = ["clusters", "overlap", "sizes", ""]
+    return Table("Coarser and finer choices", header, rows, caption, width="half")
+
+
+@styled
+def influences(shares: Mapping[str, Sequence[float]]) -> Chart:
+    """For depth and each batch column, the share of each component's variance that it explains."""
+    figure = chart()
+    axes = figure.add_subplot(xlabel="component", ylabel="variance explained", ylim=(0, 1.02))
+    lines = []
+    for code, own in enumerate(shares.values()):
+        lines += axes.plot(np.arange(len(own)) + 1, own, lw=1, **marker(Look.of(code), 4.5))
+    count_ticks(axes.xaxis)
+    axes.grid(axis="y")
+    share_ticks(axes.yaxis)
+    legend(figure, list(shares), lines)
+    return figure

@@ -1,1 +1,0 @@
-"""The work of `cluster`, and its result."""

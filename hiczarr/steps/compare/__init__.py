@@ -1,0 +1,117 @@
+"""`compare`: the papers' methods and hiczarr's, side by side on the user's own cells."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hiczarr.dataset.cells import Cells
+from hiczarr.errors import InputError
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.formats.atomic import check_out
+from hiczarr.schema.compare import METHODS, STUDIES, CompareParameters
+from hiczarr.schema.store import Recipe, Summary
+from hiczarr.steps.classify.result import Classification
+from hiczarr.steps.classify.splits import plan_splits
+from hiczarr.steps.compare.contenders import classifying, ensure_result
+from hiczarr.steps.compare.result import Comparison
+from hiczarr.store.draft import Draft
+
+logger = logging.getLogger(__name__)
+
+
+def compare(
+    store: Where,
+    *,
+    label: str,
+    methods: str | Sequence[str] = (),
+    study: str | Sequence[str] = (),
+    folds: int | None = None,
+    folds_from: str | None = None,
+    embed_together: bool = False,
+    confidence: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    dask_scheduler: Scheduler = None,
+    memory: Memory = None,
+    device: Device = "cpu",
+) -> Comparison:
+    """Score classifiers, clusterings and baseline embeddings against the same labels.
+
+    Stored runs are reused. New ones are kept, but `predict`, `report` and `export` take a run of
+    your own before them.
+
+    Args:
+        store: The store's path or URL.
+        label: The column of the cell table that holds the types.
+        methods: Only these rows of the table: see `schema.compare.METHODS`.
+        study: Also run these: `components`, `cells`, `dropout`, `pairings`, `resolution`,
+            `distance`, `depth`, or `all`.
+        folds: Stratified folds; 5 by default.
+        folds_from: Hold out each value of this column in turn instead.
+        embed_together: Let held-out cells take part in the embeddings, as the papers do.
+        confidence: The level of the intervals; 0.99 by default.
+        out: Also write the table to this file.
+        seed: Seeds the folds, the methods, the thinning and the bootstrap.
+        dask_scheduler: Where to compute.
+        memory: The memory to stay within.
+        device: `cpu` or `gpu`.
+    """
+    parameters = CompareParameters.given(
+        label=label,
+        methods=_names("methods", methods, METHODS) or None,
+        studies=_names("study", study, STUDIES),
+        folds=folds,
+        folds_from=folds_from,
+        embed_together=embed_together,
+        confidence=confidence,
+        seed=seed,
+    )
+    if out is not None:
+        check_out(out)
+    with Job.start(store, dask_scheduler, memory, device) as job:
+        result = _ensure_comparison(job, parameters)
+        job.store.prefer(result.run)
+    if out is not None:
+        result.write(out)
+    return result
+
+
+def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
+    cells, folding = Cells.of(job.store), classifying(parameters, "stack")
+    plan = plan_splits(cells, folding)  # Bad labels are refused before anything is made.
+    parameters = parameters.model_copy(update={"folds": folding.folds})
+    auxiliary = replace(job, auxiliary=True)
+    # Made last, the first row's model is the newest, which `predict`, `tag` and `export` take.
+    made = {
+        name: ensure_result(auxiliary, parameters, name, len(plan.classes))
+        for name in reversed(parameters.methods)
+    }
+    results = {str(name): made[name] for name in parameters.methods}
+
+    def build(draft: Draft) -> Summary:
+        from hiczarr.steps.compare.build import build
+        from hiczarr.steps.compare.trials import Trials
+
+        return build(Trials(auxiliary, parameters, plan), results, draft)
+
+    recipe = Recipe.of(
+        parameters,
+        inputs={"methods": [result.run for result in results.values()]},
+        uses=cells.uses(filter(None, [parameters.label, parameters.folds_from])),
+    )
+    comparison = Comparison.of(job.store, job.make(recipe, build))
+    models = [result for result in results.values() if isinstance(result, Classification)]
+    warnings = [*(models[0].warnings if models else []), *comparison.findings.notes]
+    for warning in dict.fromkeys(warnings):
+        logger.warning("%s", warning)
+    return comparison
+
+
+def _names(option: str, given: str | Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    """From a list, or text with commas."""
+    text = given if isinstance(given, str) else ",".join(given)
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    if unknown := [name for name in names if name not in (*known, "all")]:
+        raise InputError(f"--{option} {unknown[0]!r} is none of {', '.join(known)} or all.")
+    return tuple(known if "all" in names else names)

@@ -1,1 +1,0 @@
-"""The work of `compare`, and its result."""

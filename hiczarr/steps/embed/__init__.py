@@ -1,0 +1,161 @@
+"""`embed`: a few numbers for each cell, from its contacts or from a table made elsewhere."""
+
+from __future__ import annotations
+
+import logging
+import os
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hiczarr.dataset.cells import Cells
+from hiczarr.errors import InputError
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.formats.atomic import check_out
+from hiczarr.formats.tsv import write_tsv
+from hiczarr.schema.embed import IMPORTED, EmbedParameters
+from hiczarr.schema.impute import read_size
+from hiczarr.schema.store import Recipe, Summary
+from hiczarr.steps.embed.planning import require_cells, resolve_parameters, with_imputation
+from hiczarr.steps.embed.protocol import Problem, embedder
+from hiczarr.steps.embed.result import Embedding
+from hiczarr.steps.impute import named_imputation
+from hiczarr.store.draft import Draft
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+logger = logging.getLogger(__name__)
+
+
+def embed(
+    store: Where,
+    *,
+    method: str | None = None,
+    components: int | None = None,
+    imputation: str | None = None,
+    resolution: int | str | None = None,
+    max_distance: int | str | None = None,
+    kernel: str | None = None,
+    gamma: float | None = None,
+    coef0: float | None = None,
+    degree: int | None = None,
+    share: float | None = None,
+    solver: str | None = None,
+    landmarks: int | None = None,
+    pad: int | None = None,
+    seed: int = 0,
+    scores: str | os.PathLike[str] | DataFrame | None = None,
+    out: str | os.PathLike[str] | None = None,
+    dask_scheduler: Scheduler = None,
+    memory: Memory = None,
+    device: Device = "cpu",
+) -> Embedding:
+    """Embed the cells, imputing them first if the method needs it.
+
+    The cells that pass quality control are fitted, and all are placed.
+
+    Args:
+        store: The store's path or URL.
+        method: `multiview`, `pca`, `kpca`, `raw-pca`, `decay` or `hicrep-mds`. By default, the
+            first of these that has the other options given.
+        components: How many numbers a cell gets; 50 by default.
+        imputation: An imputation's tag, id or method, in place of the one that `method` implies.
+        resolution: Coarsen to this bin size, as in `1Mb`.
+        max_distance: Use only pixels this near the diagonal.
+        kernel: For `kpca`: `sigmoid` (the default), `linear`, `rbf`, `cosine` or `polynomial`.
+        gamma: The kernel's scale; 1 / features by default.
+        coef0: The constant of the sigmoid and polynomial kernels; 1 by default.
+        degree: Of the polynomial kernel; 3 by default.
+        share: The share of each chromosome's components that `pca` keeps in its first stage.
+        solver: `auto`, `exact`, `truncated` or `landmark`.
+        landmarks: Fit on a sample of this many cells. By default, only past 4,096 cells.
+        pad: For `hicrep-mds`, the bins that its mean filter reaches to each side; 1 by default.
+        seed: The seed of all that is random.
+        scores: Import this embedding in place of making one: a table or frame that has the cells'
+            names in its first column or its index, and numbers in the others.
+        out: Also write the scores to this file.
+        dask_scheduler: Where to compute.
+        memory: The memory to stay within.
+        device: `cpu` or `gpu`.
+    """
+    if out is not None:
+        check_out(out)
+    sizes = [read_size(resolution), read_size(max_distance)]
+    with Job.start(store, dask_scheduler, memory, device) as job:
+        named = None if imputation is None else named_imputation(job.store, imputation, *sizes)
+        parameters = EmbedParameters.given(
+            method=method,
+            components=components,
+            imputation=named,
+            resolution=resolution,
+            max_distance=max_distance,
+            kernel=kernel,
+            gamma=gamma,
+            coef0=coef0,
+            degree=degree,
+            share=share,
+            solver=solver,
+            landmarks=landmarks,
+            pad=pad,
+            seed=seed,
+        )
+        if scores is None:
+            embedding = ensure_embedding(job, parameters)
+        elif method in (None, IMPORTED) and parameters == EmbedParameters.given(method=method):
+            from hiczarr.steps.embed.imported import import_embedding
+
+            embedding = import_embedding(job, scores)
+        else:
+            raise InputError("--scores imports an embedding as it is: leave out the other options.")
+        job.store.prefer(embedding.run)
+    if out is not None:
+        write_tsv(out, embedding.frame().reset_index())
+    return embedding
+
+
+def ensure_embedding(job: Job, parameters: EmbedParameters) -> Embedding:
+    """The embedding of the store's present cells, made now unless it has been before."""
+    if parameters.method == IMPORTED:
+        raise InputError("To import an embedding, name its table with `embed --scores`.")
+    cells = Cells.of(job.store).required()
+    fitted = int(cells.passed.sum())
+    require_cells(fitted, "passes quality control")
+    problem = with_imputation(job, resolve_parameters(parameters, job.store, fitted), cells)
+    inputs = {"imputation": problem.imputation.runs} if problem.imputation else {}
+    recipe = Recipe.of(problem.parameters, inputs=inputs, uses=cells.uses())
+    return Embedding.of(job.store, job.make(recipe, partial(_build, job, problem)))
+
+
+def named_embedding(job: Job, name: str) -> Embedding:
+    """The embedding that a tag or id names. If it is outdated, the same of the present cells."""
+    embedding = Embedding.of(job.store, job.store.resolve(name, "embed"))
+    uses = embedding.run.recipe.uses
+    changes = " and ".join(Cells.of(job.store).outdated(uses)) if uses else ""
+    if not changes:
+        return embedding
+    if embedding.parameters.method == IMPORTED:
+        logger.warning("Since %s was imported, %s; it has no scores for those.", name, changes)
+        return embedding
+    logger.info("Since the embedding %s was made, %s; bringing it up to date.", name, changes)
+    parameters = embedding.parameters
+    if parameters.solver not in (None, "landmark"):  # The cells may have outgrown it.
+        parameters = parameters.model_copy(update={"solver": "auto"})
+    return ensure_embedding(job, parameters)
+
+
+def _build(job: Job, problem: Problem, draft: Draft) -> Summary:
+    parameters, passed = problem.parameters, problem.cells.passed
+    fit = embedder(parameters.method).fit(job, problem, np.flatnonzero(passed), draft)
+    cells, components = fit.scores.shape
+    if components < parameters.components:
+        logger.info(
+            "The embedding has %d components, not %d: these cells span no more.",
+            *(components, parameters.components),
+        )
+    draft.write_array("scores", fit.scores.astype(np.float32))
+    draft.write_array("fitted", passed)
+    if fit.corrected is not None:
+        draft.write_array("corrected", fit.corrected.astype(np.float32))
+    return {"cells": cells, "fitted": int(passed.sum()), "components": components}

@@ -1,0 +1,42 @@
+"""`decay`: PCA of each chromosome's share of off-diagonal contacts by distance."""
+
+import numpy as np
+
+from hiczarr.execution.job import Job
+from hiczarr.numerics.pools import Contacts
+from hiczarr.schema.embed import EmbedParameters
+from hiczarr.steps.embed.counted import Arrays, CountEmbedder, Learned, gram
+from hiczarr.steps.embed.kernel_pca import kernel_components
+
+
+def _pool(parameters: EmbedParameters, bins: np.ndarray, contacts: Contacts) -> Arrays:
+    """A chromosome has a feature for each distance, from 1 bin to the longest that is kept."""
+    reaches = bins - 1
+    if parameters.max_distance and parameters.resolution:
+        reaches = np.minimum(reaches, parameters.max_distance // parameters.resolution)
+    starts, size = np.cumsum(reaches) - reaches, reaches.sum()
+    apart = contacts.bin2 > contacts.bin1
+    cell, bin1, count = contacts.cell[apart], contacts.bin1[apart], contacts.count[apart]
+    chromosome = np.repeat(np.arange(len(bins)), bins)[bin1]
+    own = cell * len(bins) + chromosome
+    features = cell * size + starts[chromosome] + contacts.bin2[apart] - bin1 - 1
+    shares = np.bincount(features, count / np.bincount(own, count)[own], contacts.cells * size)
+    return {"shares": shares.reshape(contacts.cells, size).astype(np.float32)}
+
+
+def _learn(job: Job, parameters: EmbedParameters, pooled: Arrays) -> Learned:
+    shares = pooled["shares"]
+    mean = shares.mean(axis=0)
+    shares -= mean
+    products = gram(job, [shares]).astype(np.float64)
+    found = kernel_components(products, parameters.components, job.device)
+    loadings = shares.T @ found.coefficients.astype(np.float32)
+    return Learned({"mean": mean, "loadings": loadings}, found.scores)
+
+
+def _project(parameters: EmbedParameters, model: Arrays, pooled: Arrays) -> np.ndarray:
+    return (pooled["shares"] - model["mean"]) @ model["loadings"]
+
+
+_EMBEDDER = CountEmbedder(_pool, _learn, _project)
+fit, refit, transform = _EMBEDDER.fit, _EMBEDDER.refit, _EMBEDDER.transform

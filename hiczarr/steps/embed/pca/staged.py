@@ -1,0 +1,116 @@
+"""Two-stage PCA from Gram matrices: of each chromosome, then of the joined scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hiczarr.execution.job import Job
+from hiczarr.numerics.device import matmul
+from hiczarr.numerics.eigen import EXACT, leading
+from hiczarr.schema.embed import EmbedParameters
+from hiczarr.steps.embed.kernel_pca import (
+    Components,
+    centre,
+    dual,
+    mirror,
+    principal_axes,
+    working_precision,
+)
+from hiczarr.steps.embed.pca.basis import Basis, Solution, width
+from hiczarr.steps.embed.pca.linear import transform_fitted
+
+STORED, FOLD = 0.003, 0.05
+"""The truncated solver's tolerance for the largest chromosome. A fold only feeds a classifier."""
+
+
+@dataclass(frozen=True, eq=False)
+class FirstStage:
+    """One chromosome's leading components."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    means: np.ndarray
+    """Of the Gram matrix's columns."""
+    diagonal: np.ndarray
+    """Of the centred Gram matrix."""
+
+
+def kept_components(cells: int, features: int, share: float) -> int:
+    """scHiCluster's rule."""
+    return max(1, int(share * min(cells, features)) - 1)
+
+
+def first_stage(gram: np.ndarray, count: int, tolerance: float, device: str = "cpu") -> FirstStage:
+    """The Gram matrix may be overwritten."""
+    gram = working_precision(gram)
+    means = centre(gram)
+    values, vectors = leading(gram, count, tolerance, device)
+    return FirstStage(np.maximum(values, 0), vectors, means, gram.diagonal().copy())
+
+
+def joined_gram(stages: Sequence[FirstStage], device: str = "cpu") -> np.ndarray:
+    """The Gram matrix of these chromosomes' scores, side by side."""
+    scores = np.hstack([stage.vectors * np.sqrt(stage.values) for stage in stages])
+    return matmul(scores, scores.T, device)
+
+
+def second_stage(
+    joined: np.ndarray, stages: Sequence[FirstStage], count: int, device: str = "cpu"
+) -> Components:
+    """Its coefficients are chromosomes x cells x components, for each one's own Gram matrix."""
+    values, vectors = principal_axes(joined, count, device)
+    whitened = (vectors / np.sqrt(values)).astype(joined.dtype)
+    each = [dual(stage.vectors @ (stage.vectors.T @ whitened)) for stage in stages]
+    own, offset = np.zeros_like(vectors), np.zeros_like(values)
+    for stage, coefficients in zip(stages, each, strict=True):
+        own += stage.diagonal[:, None] * coefficients
+        offset += stage.means @ coefficients
+    return Components(vectors * np.sqrt(values), own, np.stack(each), offset)
+
+
+def solve(
+    job: Job, parameters: EmbedParameters, basis: Basis, training: np.ndarray, tolerance: float
+) -> Solution:
+    features, square = basis.features, 4 * len(basis) ** 2
+    assert parameters.share
+    job.require(
+        memory=int(square * (12 + parameters.share * len(features.bands))),
+        remedy="Raise --memory, or fit fewer cells at once with --solver landmark and --landmarks.",
+    )
+    task = partial(_reduce, parameters, tolerance, job.device, basis)
+    memory = features.read_bytes(len(basis)) + 7 * square
+    stages: dict[str, FirstStage] = {}
+    joined = None
+    for own, gram in job.stream(task, features.groups, label="Reducing chromosomes", memory=memory):
+        stages |= own
+        joined = gram if joined is None else np.add(joined, gram, out=gram)
+    assert joined is not None
+
+    skipped = int(parameters.method == "raw-pca")  # Its first component is the cells' depth.
+    count = parameters.components + skipped
+    ordered = [stages[name] for name in features.bands]
+    found = second_stage(joined, ordered, width(count, len(basis), len(training)), job.device)
+    del joined, stages, ordered
+
+    scores, others = np.empty((len(features), len(found.offset)), np.float32), basis.others
+    scores[others] = transform_fitted(job, basis, found.coefficients, others) - found.offset
+    return Solution.of(found, basis.rows, scores, training, count).without_first(skipped)
+
+
+def _reduce(
+    parameters: EmbedParameters, tolerance: float, device: str, basis: Basis, names: Sequence[str]
+) -> tuple[dict[str, FirstStage], np.ndarray]:
+    features, stages = basis.features, {}
+    gram = np.empty((len(basis), len(basis)), np.float32)
+    for name in names:
+        block = basis.read(name)
+        gram.fill(0)
+        block.add_gram(block, gram)
+        # What a cut leaves behind follows a chromosome's size, so a small one's may be rough.
+        ratio = features.count(features.largest) / max(features.count(name), 1)
+        own = 100 * EXACT if parameters.solver == "exact" else tolerance * ratio**2
+        count = kept_components(len(basis), features.count(name), parameters.share or 1)
+        stages[name] = first_stage(mirror(gram), count, own, device)
+    return stages, joined_gram(list(stages.values()), device)

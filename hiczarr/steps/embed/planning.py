@@ -1,0 +1,72 @@
+"""From what a user asked for to the one form that names a run."""
+
+from hiczarr.dataset.cells import Cells
+from hiczarr.errors import InputError
+from hiczarr.execution.job import Job
+from hiczarr.schema.embed import EXACT_CELLS, LANDMARKS, METHODS, EmbedParameters
+from hiczarr.schema.impute import ImputeParameters, coarser_resolution, require_two_bins
+from hiczarr.steps.embed.protocol import Problem
+from hiczarr.steps.impute import _clash
+from hiczarr.store.store import Store
+
+TRUNCATED_CELLS = 1024
+"""With more cells to fit than this, `auto` truncates the first stage's eigenproblems."""
+
+
+def require_cells(count: int, which: str) -> None:
+    if count < 2:
+        raise InputError(
+            f"An embedding needs two cells or more, and {'one' if count else 'none'} {which}. "
+            "`hiczarr qc` shows which cells pass quality control, and changes the rules."
+        )
+
+
+def resolve_parameters(parameters: EmbedParameters, store: Store, fitted: int) -> EmbedParameters:
+    """Fill in all that depends on the store, for `fitted` cells that pass quality control."""
+    implied = METHODS[parameters.method].imputation
+    if implied is None:
+        resolution = coarser_resolution(parameters.resolution, store.resolution)
+        return parameters.model_copy(update={"resolution": resolution})
+    imputation = _imputation(parameters, store)
+    require_two_bins(store.genome, imputation.resolution or store.resolution)
+    share, solver, landmarks = parameters.share, parameters.solver, parameters.landmarks
+    if parameters.method == "pca" and share is None:
+        share = 0.2 if imputation.walks else 1.0
+    staged = parameters.model_copy(update={"share": share}).staged
+    if solver == "auto" and (landmarks or fitted > EXACT_CELLS):
+        solver = "landmark"
+    elif solver in ("auto", "truncated"):
+        truncate = staged and (solver == "truncated" or fitted > TRUNCATED_CELLS)
+        solver = "truncated" if truncate else "exact"
+    resolved = {
+        "imputation": imputation,
+        "resolution": imputation.resolution,
+        "max_distance": imputation.max_distance,
+        "share": share,
+        "solver": solver,
+        "landmarks": (landmarks or LANDMARKS) if solver == "landmark" else None,
+    }
+    return parameters.model_copy(update=resolved)
+
+
+def with_imputation(job: Job, parameters: EmbedParameters, cells: Cells) -> Problem:
+    """Impute what resolved parameters need, unless that has been done."""
+    if parameters.imputation is None:
+        return Problem(parameters, cells, None)
+    from hiczarr.steps.impute import ensure_imputation
+
+    return Problem(parameters, cells, ensure_imputation(job, parameters.imputation))
+
+
+def _imputation(parameters: EmbedParameters, store: Store) -> ImputeParameters:
+    imputation = parameters.imputation or ImputeParameters.given(
+        method=METHODS[parameters.method].imputation
+    )
+    if clash := _clash(imputation, parameters.resolution, parameters.max_distance):
+        raise InputError(
+            f"{clash}. Give only one of the two, or name the imputation by its method."
+        )
+    sizes = parameters.model_dump(include={"resolution", "max_distance"}, exclude_none=True)
+    # A walk's bits are all that is read, and a run that has its values too serves as well.
+    update = {**sizes, "bits_only": imputation.walks}
+    return imputation.model_copy(update=update).resolved(store.resolution)

@@ -1,1 +1,0 @@
-"""What each target of `export` gathers from a store."""

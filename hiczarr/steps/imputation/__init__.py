@@ -1,1 +1,0 @@
-"""Building imputed runs, and reading them and the raw counts back."""

@@ -1,1 +1,0 @@
-"""The parts of `ingest`: survey the files, plan cells, read them, and commit one batch."""

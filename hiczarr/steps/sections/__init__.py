@@ -1,1 +1,0 @@
-"""The sections of a report. Each reads the store, and none writes to it."""

@@ -1,0 +1,261 @@
+"""`report` on stores at every stage, through the command line and Python."""
+
+import gzip
+import json
+import re
+import shlex
+import shutil
+from base64 import b64decode
+from html import unescape
+from xml.etree import ElementTree
+
+import cooler
+import numpy as np
+import pandas as pd
+import pytest
+
+import hiczarr
+from hiczarr.dataset.cells import Cells
+from hiczarr.errors import InputError
+from hiczarr.steps.impute.result import Imputation
+from hiczarr.store.store import Store
+
+SYNC = {"dask_scheduler": "sync"}
+QUICK = {"no_markers": True, **SYNC}
+
+
+@pytest.fixture(scope="module")
+def analysed(simulated, tmp_path_factory):
+    """Made from Python, so that its commands have to be worked out. Six cells have no label."""
+    folder = tmp_path_factory.mktemp("analysed")
+    table = pd.read_csv(simulated / "cells.tsv", sep="\t")
+    table.loc[:5, "label"] = None
+    table.to_csv(folder / "my cells.tsv", sep="\t", index=False)
+    path = folder / "the study.zarr"
+    hiczarr.ingest(path, [simulated / "contacts"], genome=str(simulated / "chrom.sizes"))
+    hiczarr.cells(path, cells=folder / "my cells.tsv")
+    hiczarr.qc(path, min_contacts=int(np.sort(Cells.of(Store.open(path)).contacts)[3]))
+    model = hiczarr.classify(path, label="label", model="stack", folds=3, inner_folds=3, **SYNC)
+    hiczarr.tag(path, "v1", model.run.id)
+    hiczarr.cluster(path, embedding=model.run.recipe.inputs["projection"][0], label="label", **SYNC)
+    return path
+
+
+@pytest.fixture(scope="module")
+def whole(analysed):
+    return hiczarr.report(analysed, **SYNC)
+
+
+def said(report, warning=None):
+    return " ".join(f.text for f in report.findings if warning in (None, f.warning))
+
+
+def commands(report):
+    return unescape(
+        re.search(r'<pre class="passage">(.*?)</pre>', report.html, re.S)[1]
+    ).splitlines()
+
+
+def explored(report):
+    packed = re.search(r'<script type="application/gzip">(.*?)</script>', report.html)[1]
+    return json.loads(gzip.decompress(b64decode(packed)))
+
+
+def test_an_ingested_store_gets_a_page_and_stays_as_it_was(cli, study, tmp_path):
+    before = sorted(study.rglob("*"))
+    out = cli("report", study, "--out", tmp_path / "r.html", "--json").json
+    assert sorted(study.rglob("*")) == before
+    html = (tmp_path / "r.html").read_text("utf-8")
+    expected = {"depth", "barcode-ranks", "distance-decay", "embedding", "cell-maps", "mean-maps"}
+    assert set(re.findall(r'id="figure-(.*?)"', html)) == set(out["figures"]) >= expected
+    for source in re.findall(r'src="data:image/svg\+xml;base64,(.*?)"', html):
+        assert ElementTree.fromstring(b64decode(source)).tag.endswith("svg")
+    assert not re.search(r'(src|href)="(?!data:|#)', html)
+    assert "No model or clustering has been made yet" in out["findings"][-1]["text"]
+    assert "hiczarr ingest" in html
+
+
+def test_nothing_is_replaced_unasked(cli, whole, analysed, tmp_path):
+    out = tmp_path / "r.html"
+    out.write_text("mine")
+    assert "--overwrite" in cli("report", analysed, "--out", out, fails=True).err
+    with pytest.raises(InputError, match="exists"):
+        whole.save(out)
+    (tmp_path / "roc.png").write_text("mine")
+    with pytest.raises(InputError, match="exists"):
+        whole.figures.save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]
+    assert whole.save(out, overwrite=True).read_text("utf-8") == whole.html
+
+
+@pytest.mark.parametrize("option", ["--label", "--model", "--embedding", "--cell", "--chromosome"])
+def test_a_wrong_name_is_refused_and_nothing_is_written(cli, analysed, tmp_path, option):
+    failed = cli("report", analysed, "--out", tmp_path / "r.html", option, "nope", fails=True)
+    assert "'nope'" in failed.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_findings_agree_with_the_results(whole, analysed):
+    result = hiczarr.classify(analysed, label="label", model="stack", folds=3, inner_folds=3)
+    frame = hiczarr.cells(analysed).merge(result.predictions, on="cell")
+    scored = frame[frame.passed_qc & frame.label.notna()]
+    stated = re.search(r"for ([\d.]+)% of (\d+) held-out cells", said(whole))
+    assert float(stated[1]) == pytest.approx(100 * (scored.best == scored.label).mean(), abs=0.06)
+    assert int(stated[2]) == len(scored)
+    assert "fails 3 cells (5%)" in said(whole)
+    assert f"Of {60 - len(scored)} unlabelled or failed cells" in said(whole)
+    shares = pd.crosstab(scored.label, scored.best, normalize="index")
+    assert np.allclose(whole.figures["confusion"].axes[0].images[0].get_array(), shares)
+    assert {"roc", "calibration", "cluster-agreement", "influences"} <= whole.figures.keys()
+    assert "marker contacts" in said(whole)
+
+
+def test_the_embedding_has_every_cell_and_column(whole, analysed):
+    data, frame = explored(whole), hiczarr.cells(analysed)
+    assert data["names"] == list(frame.cell)
+    scores = hiczarr.embed(analysed, method="kpca").scores
+    for own, packed in zip(scores.T, data["components"], strict=False):
+        assert np.corrcoef(own, np.frombuffer(b64decode(packed), "<u2"))[0, 1] > 0.999999
+    columns = {column["title"]: column for column in data["columns"]}
+    assert columns.keys() >= {"label", "batch", "cluster", "predicted", "probability", "contacts"}
+    levels = np.frombuffer(b64decode(columns["label"]["levels"]), "<u2")
+    names = [columns["label"]["groups"][level]["name"] for level in levels]
+    assert names == list(frame.label.fillna("no value"))
+
+
+def test_maps_show_what_cooler_and_the_store_hold(analysed):
+    store = Store.open(analysed)
+    cells, batch = Cells.of(store), store.runs("ingest")[0]
+    files = [analysed / batch.path / name for name in cells.batches[0].cells.files]
+    raw = np.array([cooler.Cooler(str(f)).matrix(balance=False).fetch("chr2") for f in files])
+    figures = hiczarr.report(analysed, cell=cells.names[7], chromosome="2", **QUICK).figures
+    shown = [axes.images[0].get_array() for axes in figures["cell-maps"].axes if axes.images]
+    assert (shown[0] == raw[7]).all()
+    assert (shown[2] == Imputation.of(store, store.runs("impute")).binarized("chr2", 7)).all()
+
+    panel = figures["mean-maps"].axes[0]
+    own = cells.passed & (np.array(cells.column("label")) == panel.get_title())
+    weights = np.minimum(1, np.median(cells.cis[cells.passed]) / cells.cis)
+    mean = np.tensordot(weights[own], raw[own], 1)
+    assert np.allclose(panel.images[0].get_array(), 1e6 * mean / (mean.sum() - mean.trace()))
+
+
+def test_the_commands_make_the_same_runs(cli, whole, analysed, simulated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(analysed.parent / "my cells.tsv", tmp_path)
+    paths = {"INPUT": simulated / "contacts", "SIZES_FILE": simulated / "chrom.sizes"}
+    for line in commands(whole):
+        cli(*(paths.get(word, word) for word in shlex.split(line)[1:]))
+    again, first = Store.open(tmp_path / analysed.name), Store.open(analysed)
+    for step in ("impute", "embed", "classify", "cluster"):
+        assert [run.id for run in again.runs(step)] == [run.id for run in first.runs(step)]
+    assert again.tags == first.tags
+
+
+def test_outdated_results_say_so_first(analysed, tmp_path):
+    study = shutil.copytree(analysed, tmp_path / "study.zarr")
+    more = hiczarr.simulate(tmp_path / "more", cells=6, contacts=3000, seed=5)
+    hiczarr.ingest(study, [more.contacts], cells=more.cells, **SYNC)
+    report = hiczarr.report(study, **QUICK)
+    assert "classify stack is outdated: 6 cells were added" in said(report, warning=True)
+    warnings = [finding.warning for finding in report.findings]
+    assert warnings == sorted(warnings, reverse=True)
+    assert report.html.count('class="badge"') == 3
+    assert len(explored(report)["names"]) == 60
+
+
+def test_a_model_alone_and_the_cells_that_it_labels(analysed, tmp_path):
+    hiczarr.copy(f"{analysed}@v1", tmp_path / "model.zip")
+    report = hiczarr.report(tmp_path / "model.zip", **SYNC)
+    assert list(report.figures) == ["confusion", "roc", "calibration"]
+    assert "a model without its cells" in said(report)
+    assert str(analysed.parent) not in report.html
+    saved = report.figures.save(tmp_path / "figures")
+    assert {path.suffix: path.read_bytes()[1:4] for path in saved} == {
+        ".svg": b"?xm",
+        ".png": b"PNG",
+    }
+
+    new = hiczarr.simulate(tmp_path / "new", cells=12, contacts=6000, seed=6)
+    hiczarr.ingest(tmp_path / "new.zarr", [new.contacts], genome=str(new.genome), **SYNC)
+    answers = hiczarr.predict(tmp_path / "new.zarr", reference=tmp_path / "model.zip", **SYNC)
+    report = hiczarr.report(tmp_path / "new.zarr", **QUICK)
+    assert f"Of 12 cells, {sum(answers.predictions.predicted != 'unknown')} got a type" in said(
+        report
+    )
+    assert explored(report)["columns"][0]["title"] == "predicted"
+
+
+def test_a_comparison_is_shown_and_its_runs_displace_no_other(analysed, tmp_path):
+    study = shutil.copytree(analysed, tmp_path / "study.zarr")
+    hiczarr.compare(study, label="label", methods=["ridge", "decay"], folds=3, **SYNC)
+    report = hiczarr.report(study, **QUICK)
+    names = report.figures["comparison"].axes[0].get_yticklabels()
+    assert [name.get_text() for name in names] == ["ridge", "decay"]
+    assert "The stack model" in said(report)
+    assert "The one classifier compared, ridge, has accuracy" in said(report)
+    assert commands(report)[-1].endswith("--label label --methods ridge,decay --folds 3")
+
+
+def test_the_clusters_shown_are_those_last_asked_for(study):
+    hiczarr.compare(study, label="label", methods="leiden,decay", folds=2, **SYNC)
+    first = hiczarr.cluster(study, **SYNC)
+    assert hiczarr.open(study).clustering().run.id == first.run.id
+    hiczarr.cluster(study, clusters=7, **SYNC)
+    hiczarr.cluster(study, **SYNC)
+    count = hiczarr.cells(study).cluster.nunique()
+    assert f"fall into {count} clusters" in said(hiczarr.report(study, **QUICK))
+
+
+def test_commands_name_a_moved_store_alike(cli, study):
+    moved = study.rename(study.with_name("moved.zarr"))
+    cli("qc", moved, "--min-contacts", 10)
+    cli("qc", "--min-contacts", 20, moved)
+    cli("cluster", "--clusters", 2, moved)
+    lines = commands(hiczarr.report(moved, **QUICK))
+    assert all("moved.zarr" in shlex.split(line) for line in lines)
+
+
+def test_sparse_mean_maps_are_coarsened(tmp_path):
+    made = hiczarr.simulate(tmp_path / "cells", cells=4, types=2, contacts=400)
+    path = tmp_path / "study.zarr"
+    hiczarr.ingest(path, [made.contacts], genome=str(made.genome), no_qc=True, **SYNC)
+    shown = hiczarr.report(path, **QUICK).figures["mean-maps"].axes[0].images[0].get_array()
+    hiczarr.export(path, to="pseudobulk", out=tmp_path / "all.cool", resolution="2Mb", **SYNC)
+    summed = cooler.Cooler(str(tmp_path / "all.cool")).matrix(balance=False).fetch("chr1")
+    assert np.array_equal(shown > 0, summed > 0)
+
+
+def test_labels_stay_text_in_the_page_and_in_its_commands(cli, study, tmp_path):
+    column = "it's $(type) <i>"
+    frame = hiczarr.cells(study)
+    marked = {name: f"<script>{name}$^$\x1b[2J" for name in frame.label.unique()}
+    table = tmp_path / "a b; c.tsv"
+    frame[["cell"]].assign(**{column: frame.label.map(marked)}).to_csv(table, sep="\t", index=False)
+    cli("cells", study, "--cells", table)
+    report = hiczarr.report(study, label=column, **SYNC)
+    assert shlex.split(commands(report)[-1]) == [
+        "hiczarr",
+        "cells",
+        study.name,
+        "--cells",
+        str(table),
+    ]
+    assert report.html.count("<script") == 2
+    assert "<i>" not in report.html
+    assert "\x1b" not in report.html
+
+
+def test_a_store_on_a_website(website, analysed, whole, tmp_path):
+    shutil.copytree(analysed, tmp_path / "study.zarr")
+    report = hiczarr.report(f"{website.url}/study.zarr", **SYNC)
+    assert report.findings == whole.findings
+
+
+def test_a_lone_cell_that_fails(simulated, tmp_path):
+    (tmp_path / "lone.tsv").write_text("chr1\t0\tchr1\t0\t3\nchr1\t0\tchr2\t0\t1\n")
+    genome = str(simulated / "chrom.sizes")
+    hiczarr.ingest(tmp_path / "s.zarr", [tmp_path / "lone.tsv"], genome=genome, **SYNC)
+    report = hiczarr.report(tmp_path / "s.zarr", **SYNC)
+    assert "fails 1 cell (100%)" in said(report, warning=True)
+    assert 'id="figure-cell-maps"' in report.html
