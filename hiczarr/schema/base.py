@@ -19,13 +19,33 @@ class Model(BaseModel):
         frozen=True, extra="forbid", defer_build=True, serialize_by_alias=True
     )
 
+    first_fields: ClassVar[str] = ""
+    """The fields that it had when it was first released. This list never changes."""
+
+    def recorded(self) -> dict[str, Any]:
+        """As JSON that names a run. A later field is left out while it has its default.
+
+        So a new option renames no run, provided that its default does what was done before.
+        """
+        values, first = self.model_dump(mode="json"), self.first_fields.split()
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            if name not in first and value == field.get_default(call_default_factory=True):
+                del values[name]
+            elif isinstance(value, Model):
+                values[name] = value.recorded()
+        return values
+
 
 class Parameters(Model):
     """All that a step is told. With its inputs, this names the run."""
 
     step: ClassVar[str]
-    algorithm: ClassVar[int] = 1
-    """Raised whenever the same parameters would give another answer."""
+
+    @property
+    def algorithm(self) -> int:
+        """The method's version, raised whenever the same parameters would give another answer."""
+        return 1
 
     @classmethod
     def given(cls, **options: Any) -> Self:

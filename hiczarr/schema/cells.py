@@ -9,6 +9,7 @@ from hiczarr.schema.base import Document, Parameters
 
 class TableParameters(Parameters):
     step: ClassVar[str] = "table"
+    first_fields: ClassVar[str] = "source columns removed"
 
     source: str
     """The name of the file, or of the step, that the values came from."""
@@ -43,6 +44,10 @@ class Rules(Thresholds):
     """The quality rules. Those of a store's latest `qc` run are in force."""
 
     step: ClassVar[str] = "qc"
+    first_fields: ClassVar[str] = (
+        "min_contacts max_contacts min_cis_share min_short_range_share max_short_range_share "
+        "max_empty_chromosomes"
+    )
 
     @staticmethod
     def breach(rule: str, limit: float) -> str:

@@ -21,6 +21,9 @@ MAX_FOLDS = 200
 
 
 class MultiviewSettings(Model):
+    version: ClassVar[int] = 2
+    first_fields: ClassVar[str] = "name inner_folds penalty patterns balance max_cells"
+
     name: Literal["multiview"] = "multiview"
     inner_folds: int = Field(10, ge=2, le=100)
     penalty: float = Field(1.0, ge=1e-3, le=1e3)
@@ -54,6 +57,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class StackSettings(Model):
     """The arguments of `classifiers.stack.StackClassifier`."""
 
+    version: ClassVar[int] = 2
+    first_fields: ClassVar[str] = "name inner_folds vote smoothing balance"
+
     name: Literal["stack"] = "stack"
     inner_folds: int = Field(10, ge=2, le=100)
     vote: bool = False
@@ -64,12 +70,20 @@ class StackSettings(Model):
 class BaseSettings(Model):
     """One of the stack's base classifiers, alone."""
 
+    version: ClassVar[int] = 2
+    first_fields: ClassVar[str] = "name balance"
+
     name: Literal["ridge", "logistic"]
     balance: Share = 0.5
 
 
 class ScannSettings(Model):
     """The arguments of `classifiers.scann.ScannClassifier`."""
+
+    version: ClassVar[int] = 2
+    first_fields: ClassVar[str] = (
+        "name layers width dropout epochs patience learning_rate batch_size balance"
+    )
 
     name: Literal["scann"] = "scann"
     layers: int = Field(2, ge=1, le=20)
@@ -87,7 +101,10 @@ Settings = MultiviewSettings | StackSettings | ScannSettings | BaseSettings
 
 class ClassifyParameters(Parameters):
     step: ClassVar[str] = "classify"
-    algorithm: ClassVar[int] = 2
+    first_fields: ClassVar[str] = (
+        "label model folds folds_from resolution max_distance components embed_together "
+        "training_cells min_probability outlier_rate confidence seed"
+    )
 
     label: str
     model: Annotated[Settings, Field(discriminator="name")]
@@ -107,6 +124,10 @@ class ClassifyParameters(Parameters):
     """The share of known cells that may be called unlike every known type."""
     confidence: float = Field(0.99, ge=0.5, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @property
+    def algorithm(self) -> int:
+        return self.model.version
 
     @model_validator(mode="before")
     @classmethod
@@ -171,6 +192,7 @@ class ModelCard(Document):
 
 class PredictParameters(Parameters):
     step: ClassVar[str] = "predict"
+    first_fields: ClassVar[str] = "reference min_probability"
 
     reference: str
     """The id of the reference's model run, which is a hash of all that went into it."""

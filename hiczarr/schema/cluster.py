@@ -16,6 +16,10 @@ LOOSE_OVERLAP = 0.1
 
 class ClusterParameters(Parameters):
     step: ClassVar[str] = "cluster"
+    first_fields: ClassVar[str] = (
+        "method clusters leiden_resolution max_overlap neighbours components batch label sample "
+        "seed"
+    )
 
     method: Method = "leiden"
     clusters: int | None = Field(None, ge=1, le=MAX_CLUSTERS)

@@ -37,6 +37,9 @@ def short_score(score: float) -> str:
 
 class CompareParameters(Parameters):
     step: ClassVar[str] = "compare"
+    first_fields: ClassVar[str] = (
+        "label methods studies folds folds_from embed_together confidence seed"
+    )
 
     label: str
     methods: tuple[MethodName, ...] = METHODS

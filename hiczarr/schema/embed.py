@@ -33,6 +33,7 @@ class Method:
     """The imputation that it implies. None for a method that reads the counts."""
     options: dict[str, Any] = field(default_factory=dict)
     """Which of the optional parameters it has, with their defaults."""
+    version: int = 1
 
 
 METHODS = {
@@ -58,6 +59,10 @@ class EmbedParameters(Parameters):
     """An option that is left out takes its method's default. One the method lacks stays None."""
 
     step: ClassVar[str] = "embed"
+    first_fields: ClassVar[str] = (
+        "method components imputation resolution max_distance share kernel gamma coef0 degree "
+        "solver landmarks pad seed"
+    )
 
     method: str
     components: int = Field(50, ge=1, le=MAX_COMPONENTS)
@@ -111,6 +116,10 @@ class EmbedParameters(Parameters):
         if self.landmarks and self.solver not in (None, "auto", "landmark"):
             raise ValueError(f"--landmarks has no meaning for the {self.solver} solver.")
         return self
+
+    @property
+    def algorithm(self) -> int:
+        return METHODS[self.method].version
 
     @property
     def staged(self) -> bool:

@@ -33,6 +33,9 @@ class ImputeParameters(Parameters):
     """A constant that is left out takes its method's default. One the method lacks stays None."""
 
     step: ClassVar[str] = "impute"
+    first_fields: ClassVar[str] = (
+        "method resolution max_distance bits_only pad sigma restart tolerance percentile"
+    )
 
     method: Method = "schicluster"
     resolution: BinSize | None = None

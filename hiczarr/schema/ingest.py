@@ -14,6 +14,10 @@ class IngestParameters(Parameters):
     """What the user said. How each file was then read is in `Sources`."""
 
     step: ClassVar[str] = "ingest"
+    first_fields: ClassVar[str] = (
+        "genome resolution format columns base input_resolution triangles species "
+        "drop_out_of_range barcode_column min_barcode_contacts min_purity library name_from"
+    )
 
     genome: str
     resolution: int = Field(gt=0, lt=2**31)

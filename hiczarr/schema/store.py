@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field, JsonValue, StringConstraints, ValidationError, field_validator
 
@@ -64,6 +64,8 @@ class File(NamedTuple):
 class Uses(Model):
     """The cells, verdicts and columns that a run saw. Once they change, it is outdated."""
 
+    first_fields: ClassVar[str] = "batches qc columns"
+
     batches: tuple[RunId, ...]
     qc: str | None = None
     columns: dict[str, str] = Field(default_factory=dict)
@@ -71,6 +73,8 @@ class Uses(Model):
 
 class Recipe(Model):
     """Everything that decides a run's answer."""
+
+    first_fields: ClassVar[str] = "step algorithm parameters inputs uses digests"
 
     step: str = Field(pattern=r"^[a-z]+$")
     algorithm: int
@@ -93,7 +97,7 @@ class Recipe(Model):
         return cls(
             step=parameters.step,
             algorithm=parameters.algorithm,
-            parameters=parameters.model_dump(mode="json"),
+            parameters=parameters.recorded(),
             inputs={
                 role: (runs.id,) if isinstance(runs, Run) else tuple(run.id for run in runs)
                 for role, runs in (inputs or {}).items()
@@ -104,7 +108,7 @@ class Recipe(Model):
 
     @cached_property
     def id(self) -> str:
-        return digest_of(self.model_dump(mode="json"))
+        return digest_of(self.recorded())
 
     @property
     def title(self) -> str:

@@ -13,7 +13,6 @@ from hiczarr.dataset.table import cluster_columns, record_column
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.atomic import check_out
-from hiczarr.schema.cells import TableParameters as TableParameters
 from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.embed import IMPORTED, METHODS, EmbedParameters
 from hiczarr.schema.store import Recipe, Summary

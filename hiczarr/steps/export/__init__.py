@@ -15,7 +15,6 @@ from hiczarr.errors import InputError
 from hiczarr.execution.job import Job, Memory, Scheduler, Where
 from hiczarr.formats.atomic import check_folder, check_out
 from hiczarr.formats.tsv import write_tsv
-from hiczarr.schema.base import Parameters as Parameters
 from hiczarr.steps.markers import MarkerParameters
 from hiczarr.text import counted, listed
 

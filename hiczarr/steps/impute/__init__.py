@@ -3,25 +3,12 @@
 from functools import partial
 from typing import get_args
 
-from hiczarr.dataset.cells import Cells as Cells
 from hiczarr.dataset.counts import ingest_runs
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.genome import format_size
-from hiczarr.schema.embed import EXACT_CELLS as EXACT_CELLS
-from hiczarr.schema.embed import LANDMARKS as LANDMARKS
-from hiczarr.schema.embed import METHODS as METHODS
-from hiczarr.schema.embed import EmbedParameters as EmbedParameters
 from hiczarr.schema.impute import ImputeParameters, Method
-from hiczarr.schema.impute import coarser_resolution as coarser_resolution
-from hiczarr.schema.impute import require_two_bins as require_two_bins
 from hiczarr.schema.store import Recipe, Run
-from hiczarr.steps.embed.planning import TRUNCATED_CELLS as TRUNCATED_CELLS
-from hiczarr.steps.embed.planning import _imputation as _imputation
-from hiczarr.steps.embed.planning import require_cells as require_cells
-from hiczarr.steps.embed.planning import resolve_parameters as resolve_parameters
-from hiczarr.steps.embed.planning import with_imputation as with_imputation
-from hiczarr.steps.embed.protocol import Problem as Problem
 from hiczarr.steps.impute.build import build_batch, plan_batches
 from hiczarr.steps.impute.result import Imputation
 from hiczarr.store.store import Store

@@ -17,7 +17,6 @@ from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.genome import Genome, parse_size
 from hiczarr.schema.base import Parameters
-from hiczarr.steps.export import Target as Target
 from hiczarr.steps.markers.enrichment import Features, Tally, enrichment, false_discovery_rates
 from hiczarr.text import listed
 

@@ -11,18 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hiczarr.dataset.cells import MEASURES, Cells
-from hiczarr.dataset.cells import rules_in_force as rules_in_force
-from hiczarr.dataset.quality import _LABEL_COLUMNS as _LABEL_COLUMNS
-from hiczarr.dataset.quality import describe_rules as describe_rules
 from hiczarr.dataset.quality import dropped_rows, label_column, record_rules
 from hiczarr.execution.job import Job
 from hiczarr.formats.atomic import check_out
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.cells import Preset, RuleChange, Rules
-from hiczarr.schema.store import Recipe as Recipe
 from hiczarr.schema.store import Run
-from hiczarr.schema.store import Summary as Summary
-from hiczarr.store.draft import Draft as Draft
 from hiczarr.store.store import Store, Where
 
 if TYPE_CHECKING:
