@@ -13,7 +13,8 @@ from hiczarr.classifiers.predictions import Predictions, Reason
 from hiczarr.dataset.cells import Cells
 from hiczarr.errors import InputError
 from hiczarr.formats.tsv import write_tsv
-from hiczarr.schema.classify import UNKNOWN, ModelCard, Reference
+from hiczarr.schema.classify import UNKNOWN, ModelCard
+from hiczarr.schema.predict import Reference
 from hiczarr.schema.store import Run
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store

@@ -1,4 +1,4 @@
-"""What `classify` and `predict` are told, and what a model says about itself."""
+"""What `classify` is told, and what a model says about itself."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -188,26 +188,3 @@ class ModelCard(Document):
         if self.genome.offsets(self.resolution)[-1] > MAX_BINS:
             raise ValueError(f"its genome has over {MAX_BINS:,} bins")
         return self
-
-
-class PredictParameters(Parameters):
-    step: ClassVar[str] = "predict"
-    first_fields: ClassVar[str] = "reference min_probability"
-
-    reference: str
-    """The id of the reference's model run, which is a hash of all that went into it."""
-    min_probability: Share
-
-
-class Reference(Document):
-    """Where the model behind a prediction came from."""
-
-    step: ClassVar[str] = "predict"
-    key: ClassVar[str] = "reference"
-
-    location: str
-    """Without credentials."""
-    tag: str | None
-    run: str
-    parameters: ClassifyParameters
-    card: ModelCard

@@ -11,7 +11,8 @@ from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.assemblies import disagreement, split_name
 from hiczarr.formats.atomic import check_out
 from hiczarr.genome import format_size
-from hiczarr.schema.classify import ModelCard, PredictParameters, Reference
+from hiczarr.schema.classify import ModelCard
+from hiczarr.schema.predict import PredictParameters, Reference
 from hiczarr.schema.store import Recipe, Run, Summary
 from hiczarr.steps.classify.chromosomes import Presence
 from hiczarr.steps.classify.protocol import Query, StoredModel, method

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from hiczarr.dataset.labelling import Labelling
-from hiczarr.schema.classify import Reference
 from hiczarr.schema.evaluation import Tally
+from hiczarr.schema.predict import Reference
 
 
 class Prediction(Labelling):
