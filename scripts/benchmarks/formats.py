@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from isal import igzip
 
-from benchmarks.bench import Bench, Row, within
+from benchmarks.bench import Bench, Row, speed, within
+from benchmarks.inputs import Inputs
 from benchmarks.measure import Cost, hiczarr
 
 COPIES = 20
@@ -46,9 +47,10 @@ FORMATS = {
 a read's sequence."""
 
 
+@speed("Text formats")
 def formats(bench: Bench) -> Iterator[Row]:
     def a_million_rows(name: str) -> Cost:
-        folder = bench.inputs.once(f"format-{name}", partial(_write, bench.inputs.data, name))
+        folder = bench.inputs.once(f"format-{name}", partial(_write, bench.inputs, name))
         options = ["--genome", "mm9", "--format", name, "--json"]
         cost = hiczarr("ingest", bench.new("format.zarr"), folder, *options)
         return Cost(cost.seconds / cost.json["rows_read"] * 1e6, 0)
@@ -61,11 +63,11 @@ def formats(bench: Bench) -> Iterator[Row]:
         (f"`{second}`", second),
         (f"the slowest of {len(others)} other formats, `{others[-1]}`", others[-1]),
     ):
-        yield within(f"A million rows of {words}", costs[name], "`pairs`", pairs, "2")
+        yield within(f"A million rows of {words}", costs[name], "`pairs`", pairs)
 
 
-def _write(data: Path, name: str, folder: Path) -> None:
-    rows, fends = _ends(data / "nagano2017")
+def _write(inputs: Inputs, name: str, folder: Path) -> None:
+    rows, fends = _ends(inputs, "nagano2017")
     if name == "adj":
         fends.to_csv(folder / "GATC.fends", sep="\t", index=False)
     if name == "triples":
@@ -92,10 +94,11 @@ def _write_libraries(name: str, rows: pd.DataFrame, folder: Path) -> None:
             file.write(_text(FORMATS[name], rows.assign(cell=own)))
 
 
-def _ends(study: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _ends(inputs: Inputs, study: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The fields of every row, and the table of fragment ends."""
-    table = pd.read_parquet(study / "contacts.parquet").astype({"chrom1": str, "chrom2": str})
-    sizes = pd.read_csv(study / "mm9.chrom.sizes", sep="\t", header=None, index_col=0)[1]
+    cells = [rows.assign(cell=cell) for cell, rows in inputs.contacts(study)]
+    table = pd.concat(cells, ignore_index=True).astype({"chrom1": str, "chrom2": str})
+    sizes = inputs.sizes(study)
     bins, random = -(-sizes // _MB), np.random.default_rng(0)
     ends = [table[[f"chrom{n}", f"pos{n}"]].set_axis(["chr", "coord"], axis=1) for n in "12"]
     fends = pd.concat(ends, ignore_index=True)

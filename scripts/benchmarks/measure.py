@@ -59,13 +59,3 @@ def measure(*command: object) -> Cost:
 
 def hiczarr(*arguments: object) -> Cost:
     return measure(HICZARR, *arguments)
-
-
-def python_twin(verb: str, *arguments: object, **options: object) -> Cost:
-    """The same work through the Python API, in a new interpreter, imports included."""
-    program = (
-        "import hiczarr, json, sys; v, a, o = json.loads(sys.argv[1]); getattr(hiczarr, v)(*a, **o)"
-    )
-    return measure(
-        sys.executable, "-c", program, json.dumps([verb, arguments, options], default=str)
-    )

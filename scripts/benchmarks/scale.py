@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import LABELS, Bench, Row, faster, within
+from benchmarks.bench import LABELS, Bench, Row, faster, speed, within
 from benchmarks.measure import Cost, hiczarr
 
 
@@ -12,15 +12,17 @@ def _ingest_draws(bench: Bench, store: Path, count: int) -> Cost:
     return hiczarr("ingest", store, *folders, "--genome", "hg19", "--cells", table, "--no-qc")
 
 
+@speed("Ten times the cells")
 def tenfold(bench: Bench) -> Iterator[Row]:
     def job(count: int) -> Cost:
         store = bench.new("draws.zarr")
         return _ingest_draws(bench, store, count) + hiczarr("classify", store, *LABELS)
 
     few, many = job(1), job(10)
-    yield within("26,110 cells, `ingest` and `classify`", many, "2,611 cells", few, "12; 4 GB")
+    yield within("26,110 cells, `ingest` and `classify`", many, "2,611 cells", few)
 
 
+@speed("100,000 cells")
 def atlas(bench: Bench) -> Iterator[Row]:
     def job(count: int) -> Cost:
         store = bench.new("draws.zarr")
@@ -32,15 +34,16 @@ def atlas(bench: Bench) -> Iterator[Row]:
 
     few, many = job(1), job(39)
     work = "101,829 cells, bits only, `ingest` to `classify --model stack`"
-    yield within(work, many, "2,611 cells", few, "39; 4 GB")
+    yield within(work, many, "2,611 cells", few)
 
 
+@speed("Adding cells")
 def incremental(bench: Bench) -> Iterator[Row]:
     def embed(store: Path, *options: str) -> Cost:
         imputed = hiczarr("impute", store, "--method", "schicstackl", *options)
         return imputed + hiczarr("embed", store, "--method", "kpca")
 
-    files = sorted((bench.inputs.exported("ramani2017", "binned") / "contacts").iterdir())
+    files = sorted((bench.inputs.files("ramani2017") / "contacts").iterdir())
     draws, _ = bench.inputs.draws(11)
     for cells, inputs, options in (("2,611", files, []), ("28,721", draws, ["--bits-only"])):
         store, added = bench.new("growing.zarr"), inputs[::11]
@@ -50,9 +53,10 @@ def incremental(bench: Bench) -> Iterator[Row]:
         update = embed(store, *options)
         hiczarr("ingest", bench.new("growing.zarr"), *inputs, "--genome", "hg19", "--no-qc")
         work = f"10% more cells, to {cells}: `{' '.join(['impute', *options])}` and `kpca`"
-        yield within(work, update, "from scratch", embed(store, *options), "0.25")
+        yield within(work, update, "from scratch", embed(store, *options))
 
 
+@speed("More workers")
 def workers(bench: Bench) -> Iterator[Row]:
     from distributed import LocalCluster
 
@@ -67,7 +71,5 @@ def workers(bench: Bench) -> Iterator[Row]:
         return Cost(cost.seconds, 0), api.open(store).embedding().scores.tobytes()
 
     (one, answer), (two, again) = job(1), job(2)
-    row = faster(
-        "`impute` and `pca` on two distributed workers", two, "one", one, "1.7 times; same"
-    )
+    row = faster("`impute` and `pca` on two distributed workers", two, "one", one)
     yield row._replace(ratio=f"{row.ratio}; {'same' if answer == again else 'OTHER'} scores")
