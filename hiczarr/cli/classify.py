@@ -70,6 +70,8 @@ def classify(
         int | None, option("N", "scann: cells in an update. By default, 64.")
     ] = None,
     seed: options.Seed = 0,
+    where: options.Where = None,
+    overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     device: options.Device = "cpu",

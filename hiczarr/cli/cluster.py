@@ -63,6 +63,8 @@ def cluster(
     resolution: options.Resolution = None,
     max_distance: options.MaxDistance = None,
     seed: options.Seed = 0,
+    where: options.Where = None,
+    overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     device: options.Device = "cpu",

@@ -40,6 +40,8 @@ def compare(
         Path | None, Option(metavar="TSV", help="Write the table and the studies to this file.")
     ] = None,
     seed: options.Seed = 0,
+    where: options.Where = None,
+    overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     device: options.Device = "cpu",

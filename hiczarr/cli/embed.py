@@ -67,6 +67,8 @@ def embed(
         ),
     ] = None,
     out: options.Out = None,
+    where: options.Where = None,
+    overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     device: options.Device = "cpu",

@@ -50,6 +50,7 @@ def export(
         float | None, Option(metavar="X", help="The least effect of a marker: 0.25.")
     ] = None,
     overwrite: options.Overwrite = False,
+    where: options.Where = None,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     json: options.Json = False,

@@ -37,6 +37,7 @@ def impute(
         float | None,
         Option(metavar="X", help="Set a bit above this percentile. [default: 80; schicstackl 87]"),
     ] = None,
+    where: options.Where = None,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     device: options.Device = "cpu",

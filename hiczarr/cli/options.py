@@ -35,7 +35,26 @@ Memory = Annotated[
 Device = Annotated[str, Option(metavar="cpu|gpu", help="Where large solves and products run.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, for programs.")]
 Out = Annotated[Path | None, Option(metavar="TSV", help="Write a row for every cell to this file.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace the output even if it is not this command's own.")
+]
+Where = Annotated[
+    list[str] | None,
+    option(
+        "CONDITION",
+        "Only these cells, as in donor=21yr, label=Astro,ODC, 'contacts>=5000', "
+        "or a file of names. Repeated, all must hold.",
+    ),
+]
+Chromosomes = Annotated[
+    str | None,
+    option(
+        "LIST",
+        "autosomes, all (with X), or names such as chr1,chr2 or 1-19. By default autosomes, "
+        "or all for the papers' methods.",
+    ),
+]
+Workers = Annotated[int | None, option("N", "How many cores to use. By default, all allowed.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of all that is random.")]
 Resolution = Annotated[
     str | None,

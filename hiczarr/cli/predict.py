@@ -25,6 +25,8 @@ def predict(
         float | None,
         Option(metavar="P", help="A less likely type is `unknown`. By default, the model's limit."),
     ] = None,
+    where: options.Where = None,
+    overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     device: options.Device = "cpu",

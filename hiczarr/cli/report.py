@@ -40,6 +40,7 @@ def report(
         Path | None, Option(metavar="DIR", help="Also write each figure here, as SVG and PNG.")
     ] = None,
     overwrite: options.Overwrite = False,
+    where: options.Where = None,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
     json: options.Json = False,

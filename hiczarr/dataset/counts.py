@@ -6,18 +6,15 @@ from typing import Self
 
 import numpy as np
 
+from hiczarr.dataset.batches import Batch, batch_cells, batches_of, no_cells, stored_rows
 from hiczarr.dataset.rows import ALL, Rows, row_numbers
-from hiczarr.errors import DamageError, InputError
+from hiczarr.errors import DamageError
 from hiczarr.formats.pixels import Pixels
 from hiczarr.genome import Genome
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.impute import coarser_resolution, read_size
-from hiczarr.schema.ingest import BatchCells
-from hiczarr.schema.store import Run
 from hiczarr.store.reader import RunData
 from hiczarr.store.store import Store
-
-_BATCHES_KEPT = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +52,7 @@ class CisCounts:
         return CisCounts(self.bins, starts - starts[0], *columns)
 
 
-_parsed: dict[object, list[str]] = {}
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Counts:
     """Reads `.cool` files on demand. Small and picklable, for tasks to carry."""
 
@@ -67,29 +61,33 @@ class Counts:
     resolution: int
     batches: tuple[RunData, ...]
     sizes: tuple[int, ...]
+    rows: np.ndarray
+    """Each cell's row among all that the batches hold."""
 
     @classmethod
     def of(
-        cls, store: Store, resolution: int | str | None = None, runs: Sequence[Run] | None = None
+        cls, store: Store, resolution: int | str | None = None, batches: Sequence[Batch] = ()
     ) -> Self:
-        """All cells in the store's order, or only those of some ingest runs."""
+        """The cells of a store or a view, in its order; or only those of some batches."""
         wanted = coarser_resolution(read_size(resolution), store.resolution)
-        batches = tuple(map(store.read, ingest_runs(store) if runs is None else runs))
-        sizes = tuple(len(_files(batch)) for batch in batches)
-        return cls(store.genome, store.resolution, wanted, batches, sizes)
+        batches = batches or batches_of(store)
+        if not batches:
+            raise no_cells(store)
+        files, sizes = zip(*((store.read(b.run), b.size) for b in batches), strict=True)
+        return cls(store.genome, store.resolution, wanted, files, sizes, stored_rows(batches))
 
     def __len__(self) -> int:
-        return sum(self.sizes)
+        return len(self.rows)
 
     def pixels(self, rows: Rows = ALL) -> Iterator[Pixels]:
         """Each cell's pixels in genome-wide bins, those between chromosomes included."""
         from hiczarr.formats.cool import decode
 
         bins, starts = self.genome.offsets(self.stored_resolution)[-1], np.cumsum((0, *self.sizes))
-        numbers = row_numbers(rows, len(self))
+        numbers = self.rows[row_numbers(rows, len(self))]
         for row, batch in zip(numbers, np.searchsorted(starts, numbers, "right") - 1, strict=True):
             data = self.batches[batch]
-            name = _files(data)[row - starts[batch]]
+            name = batch_cells(data).files[row - starts[batch]]
             image = data.file(name)
             try:
                 pixels = decode(image, bins)
@@ -120,23 +118,6 @@ class Counts:
                     chromosome.bins(self.resolution), starts, *joined
                 )
         return found
-
-
-def ingest_runs(store: Store) -> list[Run]:
-    runs = store.runs("ingest")
-    if not runs:
-        raise InputError(f"{store.location} holds no cells. `hiczarr ingest` adds them.")
-    return runs
-
-
-def _files(batch: RunData) -> list[str]:
-    """Parsed once in a process, since every task needs a few names of a long list."""
-    files = _parsed.get(batch.contents)
-    if files is None:
-        if len(_parsed) >= _BATCHES_KEPT:
-            _parsed.clear()
-        files = _parsed[batch.contents] = batch.document(BatchCells).files
-    return files
 
 
 @dataclass(frozen=True)

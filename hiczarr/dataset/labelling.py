@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hiczarr.classifiers.predictions import Predictions, Reason
-from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.batches import batches_of, scope_of, whole
 from hiczarr.errors import InputError
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.classify import UNKNOWN, ModelCard
@@ -21,6 +21,9 @@ from hiczarr.store.store import Store
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+
+_LABELLINGS = ("classify", "predict")
 
 
 def write_predictions(draft: Draft, answers: Predictions) -> None:
@@ -60,23 +63,20 @@ class Labelling:
         """`cell`, `predicted`, `best`, `probability`, `reason`, then `p_<type>` for each type."""
         import pandas as pd
 
-        return pd.DataFrame(self._columns())
+        return pd.DataFrame(self.columns(), self.names)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write `predictions` as a table."""
-        write_tsv(path, self._columns())
+        write_tsv(path, self.columns())
 
     @cached_property
-    def _cells(self) -> Cells:
-        return Cells.of(self.store)
+    def names(self) -> list[str]:
+        """The cells that it labelled. Empty in a copy that left them behind."""
+        batches = batches_of(self.store, self.run.recipe.uses)
+        return [name for batch in batches for name in batch.cells.names]
 
-    @property
-    def _has_its_cells(self) -> bool:
-        used = self.run.recipe.uses.batches if self.run.recipe.uses else ()
-        return tuple(batch.run.id for batch in self._cells.batches[: len(used)]) == used
-
-    def _columns(self) -> dict[str, Any]:
-        if not self._has_its_cells:
+    def columns(self) -> dict[str, Any]:
+        if not self.names:
             raise InputError(
                 f"{self.store.location} holds a copy of run {self.run.id} without its cells, so "
                 "its predictions have no names. The store that it was copied from has them."
@@ -84,7 +84,7 @@ class Labelling:
         answers, classes = self.arrays, self.card.classes
         best = np.array([*classes, ""], object)[answers.best]
         return {
-            "cell": self._cells.names[: len(best)],
+            "cell": self.names,
             "predicted": np.where(answers.reasons, UNKNOWN, best),
             "best": best,
             "probability": answers.probability,
@@ -95,3 +95,16 @@ class Labelling:
     def __repr__(self) -> str:
         facts = "".join(f", {name}={value!r}" for name, value in self.run.summary.items())
         return f"{type(self).__name__}(run={self.run.id!r}{facts})"
+
+
+def chosen_labelling(store: Store, name: str | None) -> Labelling | None:
+    """The `classify` or `predict` run that is named, or else the newest."""
+    if name:
+        run = store.resolve(name)
+        if run.step not in _LABELLINGS:
+            raise InputError(f"{name!r} is a run of {run.step}; name one of classify or predict.")
+    elif latest := [run for run in map(store.latest, _LABELLINGS) if run]:
+        run = max(latest, key=lambda run: (not run.auxiliary, store.runs().index(run)))
+    else:  # A subset with no predictions of its own has those of the whole store.
+        return chosen_labelling(whole(store), None) if scope_of(store) else None
+    return Labelling(store, run)

@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Sequence
 
-from hiczarr.dataset.cells import Cells, Changes
+from hiczarr.dataset.cells import Cells, Changes, cluster_columns
 from hiczarr.dataset.labelling import Labelling
 from hiczarr.dataset.quality import label_column
-from hiczarr.dataset.table import cluster_columns
 from hiczarr.errors import InputError
 from hiczarr.schema.classify import ClassifyParameters
 from hiczarr.schema.embed import IMPORTED, METHODS
@@ -15,29 +14,15 @@ from hiczarr.store.store import Store
 from hiczarr.text import listed
 
 PREDICTED = "predicted"
-_LABELLINGS = ("classify", "predict")
 
 logger = logging.getLogger(__name__)
-
-
-def chosen_labelling(store: Store, name: str | None) -> Labelling | None:
-    """The `classify` or `predict` run that is named, or else the newest."""
-    if name:
-        run = store.resolve(name)
-        if run.step not in _LABELLINGS:
-            raise InputError(f"{name!r} is a run of {run.step}; name one of classify or predict.")
-    elif latest := [run for run in map(store.latest, _LABELLINGS) if run]:
-        run = max(latest, key=lambda run: (not run.auxiliary, store.runs().index(run)))
-    else:
-        return None
-    return Labelling(store, run)
 
 
 def chosen_embedding(store: Store, name: str | None) -> Run | None:
     """The one that a tag or id names, or the newest of a method, or the newest of all."""
     if name and (name in store.tags or name not in (*METHODS, IMPORTED)):
         return store.resolve(name, "embed")
-    found = embeddings_by_method(store.runs("embed"))
+    found = embeddings_by_method(store.results("embed"))
     if name and name not in found:
         held = f"only {listed(found)}" if found else "nor any other"
         raise InputError(

@@ -7,14 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from hiczarr.dataset.cells import Cells, Changes, group_rows
-from hiczarr.dataset.labelling import Labelling
-from hiczarr.dataset.naming import (
-    PREDICTED,
-    chosen_clustering,
-    chosen_column,
-    chosen_embedding,
-    chosen_labelling,
-)
+from hiczarr.dataset.labelling import Labelling, chosen_labelling
+from hiczarr.dataset.naming import PREDICTED, chosen_clustering, chosen_column, chosen_embedding
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.genome import Chromosome

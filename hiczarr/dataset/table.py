@@ -19,11 +19,9 @@ from hiczarr.formats.cell_matching import examples, match_names, report_absent, 
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.formats.tables import Row, frame_rows, read_rows
 from hiczarr.schema.cells import TableChange, TableParameters
-from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.ingest import Barcodes, IngestParameters
 from hiczarr.schema.store import Recipe, Run, Summary, digest_of
 from hiczarr.store.draft import Draft
-from hiczarr.store.store import Store
 from hiczarr.text import counted, listed
 
 if TYPE_CHECKING:
@@ -242,15 +240,3 @@ def _one_spelling(
 
 def _plain(value: str) -> str:
     return "".join(unicodedata.normalize("NFKC", value).casefold().split())
-
-
-def cluster_columns(store: Store) -> set[str]:
-    """The columns that hold clusters, and no value of a user's."""
-    ours: dict[str, bool] = {}
-    for run in store.runs("table"):
-        change = run.parameters(TableParameters)
-        for name in change.removed:
-            ours.pop(name, None)
-        made = change.source == ClusterParameters.step and "values" in run.recipe.inputs
-        ours |= dict.fromkeys(change.columns, made)
-    return {name for name, made in ours.items() if made}

@@ -46,8 +46,9 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def frame_rows(frame: DataFrame) -> list[Row]:
-    """A frame as rows under a header. An index that is not row numbers is the first column."""
-    if frame.index.name is not None or frame.index.dtype.kind != "i":
+    """A frame as rows under a header. An index of names is the first column, if none is `cell`."""
+    repeated = "cell" in frame and frame.index.name in (None, "cell")
+    if not repeated and (frame.index.name is not None or frame.index.dtype.kind != "i"):
         frame = frame.reset_index(names=frame.index.name or "cell", allow_duplicates=True)
     values = frame.astype(object).where(frame.notna(), "").itertuples(index=False)
     return _filled(enumerate([frame.columns, *values], start=1))

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
-import pandas as pd
 
 from hiczarr.formats.atomic import check_out, replacing
 
@@ -70,16 +69,16 @@ def _field(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def write_bedpe(path: Path, markers: pd.DataFrame) -> None:
+def write_bedpe(path: Path, markers: DataFrame) -> None:
     ends = ["chrom1", "start1", "end1", "chrom2", "start2", "end2"]
     _write(path, markers, ends, strands=["strand1", "strand2"])
 
 
-def write_bed(path: Path, markers: pd.DataFrame) -> None:
+def write_bed(path: Path, markers: DataFrame) -> None:
     _write(path, markers, ["chrom", "start", "end"], strands=["strand"])
 
 
-def _write(path: Path, markers: pd.DataFrame, place: list[str], strands: list[str]) -> None:
+def _write(path: Path, markers: DataFrame, place: list[str], strands: list[str]) -> None:
     """The format's own columns, with the group as the name, and then the statistics."""
     table = markers[place].assign(
         # These formats have no quoting, so a name can hold no tab or line break.

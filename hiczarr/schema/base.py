@@ -31,7 +31,7 @@ class Model(BaseModel):
         for name, field in type(self).model_fields.items():
             value = getattr(self, name)
             if name not in first and value == field.get_default(call_default_factory=True):
-                del values[name]
+                values.pop(name, None)
             elif isinstance(value, Model):
                 values[name] = value.recorded()
         return values

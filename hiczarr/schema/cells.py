@@ -70,6 +70,16 @@ class Rules(Thresholds):
         return self
 
 
+class Exclusions(Document):
+    """The cells that users have made to fail. The newest `qc` run lists them all."""
+
+    step: ClassVar[str] = "qc"
+    key: ClassVar[str] = "exclusions"
+
+    reasons: dict[str, str]
+    """By cell name."""
+
+
 Preset = Literal["default", "scann", "none"]
 PRESETS: dict[str, dict[str, int]] = {
     "default": {"min_contacts": 1000},

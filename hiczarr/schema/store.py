@@ -61,6 +61,15 @@ class File(NamedTuple):
     digest: str
 
 
+class Subset(Model):
+    """The cells that `--where` chose."""
+
+    where: tuple[str, ...] = ()
+    """The conditions. Empty if the cells were listed."""
+    mask: str = Field(pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)?$")
+    """A bit for each cell of the batches used, highest bit first, in base64."""
+
+
 class Uses(Model):
     """The cells, verdicts and columns that a run saw. Once they change, it is outdated."""
 
@@ -69,6 +78,8 @@ class Uses(Model):
     batches: tuple[RunId, ...]
     qc: str | None = None
     columns: dict[str, str] = Field(default_factory=dict)
+    subset: Subset | None = Field(None, exclude_if=lambda subset: subset is None)
+    """None for all the cells of the batches."""
 
 
 class Recipe(Model):

@@ -56,7 +56,12 @@ def demo(
     ingest(store, inputs / "contacts", genome=sizes, cells=table, dask_scheduler=dask_scheduler)
     impute(store, dask_scheduler=dask_scheduler)
     result = classify(
-        store, label="label", model=model, out=predictions, dask_scheduler=dask_scheduler
+        store,
+        label="label",
+        model=model,
+        out=predictions,
+        overwrite=True,
+        dask_scheduler=dask_scheduler,
     )
     page = directory / "report.html"
     report(store, out=page, title="Simulated cells", overwrite=True, dask_scheduler=dask_scheduler)

@@ -149,9 +149,13 @@ class Store:
         """The runs that exist, in the order in which they were made or last preferred."""
         return [run for run in self._runs.values() if step in (None, run.step)]
 
+    def results(self, step: str) -> list[Run]:
+        """The runs of a step that may be taken by default: those of a subset are left out."""
+        return [run for run in self.runs(step) if not (run.recipe.uses and run.recipe.uses.subset)]
+
     def latest(self, step: str) -> Run | None:
         """The result to take when none is named: the newest, preferring one made for itself."""
-        return max(reversed(self.runs(step)), key=lambda run: not run.auxiliary, default=None)
+        return max(reversed(self.results(step)), key=lambda run: not run.auxiliary, default=None)
 
     def find(self, run_id: str) -> Run | None:
         return self._runs.get(run_id)

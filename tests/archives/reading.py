@@ -18,7 +18,9 @@ def digest(*values):
 def everything(where):
     study, store = hiczarr.open(where), Store.open(where)
     found = {"tags": study.tag(), "records": len(store.records)}
-    found["cells"] = study.cells()[["cell", "label", "contacts", "passed_qc"]].to_csv()
+    found["cells"] = (
+        study.cells()[["cell", "label", "contacts", "passed_qc"]].reset_index(drop=True).to_csv()
+    )
     found["counts"] = [digest(p.bin1, p.bin2, p.count) for p in Counts.of(store).pixels()]
     for run in store.runs():
         if read := READERS.get(run.step):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.atomic import check_out
@@ -41,6 +42,8 @@ def classify(
     outlier_rate: float | None = None,
     confidence: float | None = None,
     seed: int = 0,
+    where: Selection = None,
+    overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
     device: Device = "cpu",
@@ -53,12 +56,14 @@ def classify(
 
     Args:
         store: The store's path or URL.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         label: The column of the cell table that holds the types. Cells without one are predicted.
         model: `multiview`, `stack` or `scann`; or `ridge` or `logistic`, the stack's base models.
             The default is `multiview`, or `stack` if an embedding, imputation or kernel is named.
         folds: Stratified folds; 5 by default.
         folds_from: Hold out each value of this column in turn instead.
         out: Also write the predictions to this file.
+        overwrite: Replace `out` even if it is not an earlier output of this command.
         embedding: Classify this stored embedding, named by id or tag.
         imputation: Embed this imputation, named by id, tag or method.
         kernel: Embed by kernel PCA with this kernel.
@@ -90,8 +95,8 @@ def classify(
     sizes = read_size(resolution), read_size(max_distance)
     upstream = Upstream(embedding, imputation, kernel, components, *sizes)
     if out is not None:
-        check_out(out)
-    with Job.start(store, dask_scheduler, memory, device) as job:
+        check_out(out, overwrite=overwrite, by=("classify", store))
+    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
         result = ensure_model(job, parameters, upstream)
         job.store.prefer(result.run)
     for warning in result.warnings:

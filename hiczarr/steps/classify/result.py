@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from hiczarr.dataset.cells import Cells, cluster_columns
 from hiczarr.dataset.labelling import Labelling
-from hiczarr.dataset.table import cluster_columns
 from hiczarr.schema.classify import ClassifyParameters
 from hiczarr.schema.evaluation import Evaluation
 from hiczarr.text import listed
@@ -40,9 +40,13 @@ class Classification(Labelling):
         )
         return [batches, *self.evaluation.notes]
 
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells.of(self.store, self.run)
+
     def _coincidences(self) -> Iterator[str]:
         cells, label, classes = self._cells, self.parameters.label, self.card.classes
-        if not self._has_its_cells or label not in cells.columns:
+        if not self.names or label not in cells.columns:
             return
         numbers = {name: number for number, name in enumerate(classes)}
         labels = np.array([numbers.get(name or "", -1) for name in cells.column(label)])

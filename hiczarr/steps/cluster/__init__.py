@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiczarr.dataset.cells import COMPUTED, Cells
+from hiczarr.dataset.cells import COMPUTED, Cells, cluster_columns
 from hiczarr.dataset.naming import chosen_embedding
-from hiczarr.dataset.table import cluster_columns, record_column
+from hiczarr.dataset.subset import Selection, chosen
+from hiczarr.dataset.table import record_column
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.atomic import check_out
@@ -47,6 +48,8 @@ def cluster(
     resolution: int | str | None = None,
     max_distance: int | str | None = None,
     seed: int = 0,
+    where: Selection = None,
+    overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
     device: Device = "cpu",
@@ -57,6 +60,7 @@ def cluster(
 
     Args:
         store: The store's path or URL.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         method: `leiden`, `kmeans`, `spectral`, `gmm` or `hierarchical`.
         clusters: How many to make. By default, the most that are distinct.
         embedding: An embedding's tag, id or method; `multiview` by default.
@@ -64,6 +68,7 @@ def cluster(
         batch: Columns to correct the embedding for, with Harmony.
         column: The column of the cell table that takes the clusters; `cluster` by default.
         out: Also write each cell's cluster to this file.
+        overwrite: Replace `out` even if it is not an earlier output of this command.
         components: Use only the embedding's first so many.
         neighbours: Of each cell in the graph. By default, the root of the cell count, up to 20.
         max_overlap: Clusters that overlap no more than this are distinct; 0.03 by default.
@@ -90,8 +95,8 @@ def cluster(
         seed=seed,
     )
     if out is not None:
-        check_out(out)
-    with Job.start(store, dask_scheduler, memory, device) as job:
+        check_out(out, overwrite=overwrite, by=("cluster", store))
+    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
         cells = Cells.of(job.store).required()
         cells.uses(_columns(parameters))
         require_cells(int(cells.passed.sum()), parameters)
@@ -117,7 +122,7 @@ def ensure_clustering(job: Job, parameters: ClusterParameters, embedding: Embedd
     def build(draft: Draft) -> Summary:
         from hiczarr.steps.cluster.build import build
 
-        return build(job, parameters, cells, embedding.scores, draft)
+        return build(job, parameters, cells, cells.aligned(embedding.scores, embedding.run), draft)
 
     uses = cells.uses(_columns(parameters))
     recipe = Recipe.of(parameters, inputs={"embedding": embedding.run}, uses=uses)

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from hiczarr.dataset.cells import Cells
-from hiczarr.dataset.table import cluster_columns
+from hiczarr.dataset.cells import Cells, cluster_columns
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.cluster import ClusterParameters, Clusters, Influence
 from hiczarr.schema.store import Run
@@ -54,7 +53,9 @@ class Clustering:
         """`cell` and `cluster`."""
         import pandas as pd
 
-        return pd.DataFrame({"cell": self._names, "cluster": pd.array(self.labels, "Int64")})
+        return pd.DataFrame(
+            {"cell": self._names, "cluster": pd.array(self.labels, "Int64")}, self._names
+        )
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write `clusters` as a table."""
@@ -107,11 +108,11 @@ class Clustering:
 
     @cached_property
     def _cells(self) -> Cells:
-        return Cells.of(self.store).required()
+        return Cells.of(self.store, self.run).required()
 
     @property
     def _names(self) -> list[str]:
-        return self._cells.names[: len(self._numbers)]
+        return self._cells.names
 
     def _groupings(self) -> Iterator[tuple[str, np.ndarray]]:
         cells, skipped = self._cells, {self.parameters.label, *cluster_columns(self.store)}

@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from hiczarr.dataset.cells import group_rows
+from hiczarr.dataset.cells import cluster_columns, group_rows
 from hiczarr.dataset.quality import label_column
 from hiczarr.dataset.subject import Subject
-from hiczarr.dataset.table import cluster_columns
 from hiczarr.reporting.chart import Chart, chart, count_ticks, legend, marker, share_ticks, styled
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
 from hiczarr.reporting.figures import composition, confusion

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.atomic import check_out
@@ -32,6 +33,8 @@ def compare(
     confidence: float | None = None,
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
+    where: Selection = None,
+    overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
     device: Device = "cpu",
@@ -43,6 +46,7 @@ def compare(
 
     Args:
         store: The store's path or URL.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         label: The column of the cell table that holds the types.
         methods: Only these rows of the table: see `schema.compare.METHODS`.
         study: Also run these: `components`, `cells`, `dropout`, `pairings`, `resolution`,
@@ -52,6 +56,7 @@ def compare(
         embed_together: Let held-out cells take part in the embeddings, as the papers do.
         confidence: The level of the intervals; 0.99 by default.
         out: Also write the table to this file.
+        overwrite: Replace `out` even if it is not an earlier output of this command.
         seed: Seeds the folds, the methods, the thinning and the bootstrap.
         dask_scheduler: Where to compute.
         memory: The memory to stay within.
@@ -68,8 +73,8 @@ def compare(
         seed=seed,
     )
     if out is not None:
-        check_out(out)
-    with Job.start(store, dask_scheduler, memory, device) as job:
+        check_out(out, overwrite=overwrite, by=("compare", store))
+    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
         result = _ensure_comparison(job, parameters)
         job.store.prefer(result.run)
     if out is not None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.atomic import check_out
@@ -48,6 +49,8 @@ def embed(
     seed: int = 0,
     scores: str | os.PathLike[str] | DataFrame | None = None,
     out: str | os.PathLike[str] | None = None,
+    where: Selection = None,
+    overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
     device: Device = "cpu",
@@ -58,6 +61,7 @@ def embed(
 
     Args:
         store: The store's path or URL.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         method: `multiview`, `pca`, `kpca`, `raw-pca`, `decay` or `hicrep-mds`. By default, the
             first of these that has the other options given.
         components: How many numbers a cell gets; 50 by default.
@@ -76,14 +80,15 @@ def embed(
         scores: Import this embedding in place of making one: a table or frame that has the cells'
             names in its first column or its index, and numbers in the others.
         out: Also write the scores to this file.
+        overwrite: Replace `out` even if it is not an earlier output of this command.
         dask_scheduler: Where to compute.
         memory: The memory to stay within.
         device: `cpu` or `gpu`.
     """
     if out is not None:
-        check_out(out)
+        check_out(out, overwrite=overwrite, by=("embed", store))
     sizes = [read_size(resolution), read_size(max_distance)]
-    with Job.start(store, dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
         named = None if imputation is None else named_imputation(job.store, imputation, *sizes)
         parameters = EmbedParameters.given(
             method=method,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """Its rows are the cells that the store held when it was made, in the store's order."""
+    """Its rows are the cells that it was made from, in the store's order."""
 
     run: Run = field(repr=False)
     parameters: EmbedParameters
@@ -47,7 +47,7 @@ class Embedding:
     def names(self) -> list[str]:
         from hiczarr.dataset.cells import Cells
 
-        return Cells.of(self._store).names[: len(self.scores)]
+        return Cells.of(self._store, self.run).names
 
     @property
     def can_transform(self) -> bool:

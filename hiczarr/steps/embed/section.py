@@ -28,7 +28,7 @@ def embedding(subject: Subject) -> Section:
     section = subject.section("embedding", "Embedding", run)
     if run:
         stored = Embedding.of(subject.store, run)
-        scores = stored.scores[: len(subject.cells), :MAX_COMPONENTS]
+        scores = subject.cells.aligned(stored.scores[:, :MAX_COMPONENTS], run)
         rows = np.flatnonzero(np.isfinite(scores).all(axis=1))
         scores = scores[rows]
         method = stored.parameters.imputation and stored.parameters.imputation.method

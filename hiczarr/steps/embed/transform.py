@@ -22,8 +22,8 @@ def refit(job: Job, embedding: Embedding, held_out: Sequence[np.ndarray]) -> lis
     """
     cells, stored = Cells.of(job.store), embedding.data
     whole = stored.load("corrected") if stored.has("corrected") else embedding.scores
-    results = [_padded(whole, len(cells), whole.shape[1])] * len(held_out)
-    fitted = np.flatnonzero(embedding.fitted)
+    results = [cells.aligned(whole, embedding.run)] * len(held_out)
+    fitted = np.flatnonzero(cells.aligned(embedding.fitted, embedding.run, False))
     trainings = {i: np.setdiff1d(fitted, rows) for i, rows in enumerate(held_out)}
     trainings = {i: rows for i, rows in trainings.items() if len(rows) < len(fitted)}
     if trainings and embedding.can_refit:
@@ -35,7 +35,7 @@ def refit(job: Job, embedding: Embedding, held_out: Sequence[np.ndarray]) -> lis
         method = embedder(embedding.parameters.method)
         refits = method.refit(job, problem, list(trainings.values()), stored)
         for i, scores in zip(trainings, refits, strict=True):
-            results[i] = _padded(scores, len(cells), whole.shape[1])
+            results[i] = _widened(scores, whole.shape[1])
     return results
 
 
@@ -57,9 +57,7 @@ def transform(job: Job, reference: Embedding, chromosomes: Mapping[str, str]) ->
     return scores.astype(np.float32)
 
 
-def _padded(scores: np.ndarray, cells: int, components: int) -> np.ndarray:
-    """A small fold spans fewer dimensions, and an imported embedding lacks cells added since."""
-    padded = np.zeros((cells, components), np.float32)
-    padded[: len(scores), : scores.shape[1]] = scores[:, :components]
-    padded[len(scores) :] = np.nan
-    return padded
+def _widened(scores: np.ndarray, components: int) -> np.ndarray:
+    """A small fold spans fewer dimensions."""
+    kept = scores[:, :components].astype(np.float32)
+    return np.pad(kept, ((0, 0), (0, components - kept.shape[1])))

@@ -11,9 +11,10 @@ import numpy as np
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.names import file_names
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job, Memory, Scheduler, Where
-from hiczarr.formats.atomic import check_folder, check_out
+from hiczarr.formats.atomic import Command, check_folder, check_out
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.steps.markers import MarkerParameters
 from hiczarr.text import counted, listed
@@ -57,6 +58,7 @@ def export(
     fdr: float | None = None,
     min_log2_fold: float | None = None,
     overwrite: bool = False,
+    where: Selection = None,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
 ) -> Export:
@@ -64,6 +66,7 @@ def export(
 
     Args:
         store: The store's path or URL.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         to: `h5ad` for scanpy; `cool` for imputed cells; `scool` for the raw counts of all cells;
             `pseudobulk` for sums of cells; `markers` for what sets each type apart.
         out: The file or, where there are several, their folder.
@@ -86,7 +89,7 @@ def export(
     """
     _check_options(to, locals())
     testing = MarkerParameters.given(fdr=fdr, min_log2_fold=min_log2_fold)
-    with Job.start(store, dask_scheduler, memory) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory) as job:
         cells = Cells.of(job.store).required()
         rows = _chosen(cells, [cell] if isinstance(cell, str) else cell, passed_only)
         order = _Order(job, cells, rows, Path(out).expanduser(), overwrite)
@@ -201,7 +204,9 @@ class _Order:
         if self.out.suffix in (".bedpe", ".bed"):
             paths = [self._file()]
         else:
-            paths = check_folder(self.out, ["markers.bedpe", "markers.bed"], self.overwrite)
+            paths = check_folder(
+                self.out, ["markers.bedpe", "markers.bed"], self.overwrite, self._command
+            )
         by, groups = self._groups(by, predictions)
         found = find_markers(
             self.job,
@@ -229,16 +234,21 @@ class _Order:
     def _how_many(self) -> str:
         return counted(len(self.rows), "cell")
 
+    @property
+    def _command(self) -> Command:
+        return "export", self.job.store
+
     def _file(self) -> Path:
-        return check_out(self.out, overwrite=self.overwrite)
+        return check_out(self.out, overwrite=self.overwrite, by=self._command)
 
     def _named_files(self, names: Sequence[str], suffix: str) -> list[Path]:
         files = [name.removesuffix(".cool") + suffix for name in file_names(names)]
-        return check_folder(self.out, [*files, _INDEX], self.overwrite)[:-1]
+        return check_folder(self.out, [*files, _INDEX], self.overwrite, self._command)[:-1]
 
     def _groups(self, by: str | None, predictions: str | None) -> tuple[str, dict[str, np.ndarray]]:
         """The grouping column, and the chosen cells that have each of its values."""
-        from hiczarr.dataset.naming import PREDICTED, chosen_column, chosen_labelling
+        from hiczarr.dataset.labelling import chosen_labelling
+        from hiczarr.dataset.naming import PREDICTED, chosen_column
         from hiczarr.steps.export.annotations import groups_by
 
         store, cells = self.job.store, self.cells

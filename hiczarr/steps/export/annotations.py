@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hiczarr.dataset.cells import Cells, group_rows
-from hiczarr.dataset.labelling import Labelling
-from hiczarr.dataset.naming import PREDICTED, chosen_labelling, warn_if_outdated
+from hiczarr.dataset.labelling import Labelling, chosen_labelling
+from hiczarr.dataset.naming import PREDICTED, warn_if_outdated
 from hiczarr.errors import InputError
 from hiczarr.store.store import Store
 
@@ -39,4 +39,6 @@ def groups_by(
     labels = chosen_labelling(store, predictions)
     if labels is None:
         raise InputError(f"--by {column} needs predictions: run `hiczarr classify` or `predict`.")
-    return group_rows(value or None for value in _taken(cells, labels)[column])
+    return group_rows(
+        value or None for value in _taken(cells, labels)[column].reindex(cells.names, fill_value="")
+    )

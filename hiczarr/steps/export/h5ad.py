@@ -8,12 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hiczarr.dataset.cells import Cells, Changes, group_rows
-from hiczarr.dataset.naming import (
-    chosen_embedding,
-    chosen_labelling,
-    embeddings_by_method,
-    warn_if_outdated,
-)
+from hiczarr.dataset.labelling import chosen_labelling
+from hiczarr.dataset.naming import chosen_embedding, embeddings_by_method, warn_if_outdated
 from hiczarr.execution.job import Job
 from hiczarr.formats.atomic import replacing
 from hiczarr.formats.h5ad import write_h5ad
@@ -43,7 +39,7 @@ def export_h5ad(
     labels = chosen_labelling(store, predictions)
     embeddings = _embeddings(job, cells, embedding)
     runs = [own.run for own in embeddings.values()] + ([labels.run] if labels else [])
-    scores = {key: _padded(own.scores, len(cells))[rows] for key, own in embeddings.items()}
+    scores = {key: cells.aligned(own.scores, own.run)[rows] for key, own in embeddings.items()}
     scores = scores or _unrecorded(job, rows)
     provenance = {
         "version": __version__,
@@ -79,7 +75,7 @@ def _embeddings(job: Job, cells: Cells, name: str | None) -> dict[str, Embedding
     main, changes = _main(job, cells, name), Changes(cells)
     current = [
         run
-        for run in job.store.runs("embed")
+        for run in job.store.results("embed")
         if run.recipe.parameters["method"] == IMPORTED or not changes.since(run)
     ]
     others = (Embedding.of(job.store, run) for run in embeddings_by_method(current).values())
@@ -112,10 +108,6 @@ def _unrecorded(job: Job, rows: np.ndarray) -> dict[str, np.ndarray]:
 
     logger.info("Embedding the cells for this file only; the store does not record it.")
     return {"X_multiview": embed_rows(job, rows)}
-
-
-def _padded(scores: np.ndarray, cells: int) -> np.ndarray:
-    return np.pad(scores, ((0, cells - len(scores)), (0, 0)), constant_values=np.nan)
 
 
 def _lineage(store: Store, runs: list[Run]) -> str:

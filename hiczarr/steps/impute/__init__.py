@@ -3,14 +3,16 @@
 from functools import partial
 from typing import get_args
 
-from hiczarr.dataset.counts import ingest_runs
+from hiczarr.dataset.batches import Batch, scope_of, scope_of_batches
+from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.genome import format_size
 from hiczarr.schema.impute import ImputeParameters, Method
-from hiczarr.schema.store import Recipe, Run
+from hiczarr.schema.store import Recipe
 from hiczarr.steps.impute.build import build_batch, plan_batches
-from hiczarr.steps.impute.result import Imputation
+from hiczarr.steps.impute.result import Imputation, imputed_cells
 from hiczarr.store.store import Store
 from hiczarr.text import listed
 
@@ -27,6 +29,7 @@ def impute(
     restart: float | None = None,
     tolerance: float | None = None,
     percentile: float | None = None,
+    where: Selection = None,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
     device: Device = "cpu",
@@ -52,31 +55,32 @@ def impute(
         tolerance=tolerance,
         percentile=percentile,
     )
-    with Job.start(store, dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
         imputation = ensure_imputation(job, parameters)
         job.store.prefer(imputation.run)
     return imputation
 
 
 def ensure_imputation(job: Job, parameters: ImputeParameters) -> Imputation:
-    """The imputation of all the store's cells, making a run for each batch that lacks one."""
-    store, batches = job.store, ingest_runs(job.store)
-    parameters = parameters.resolved(store.resolution)
-    recipes = {batch.id: _recipe(store, batch, parameters) for batch in batches}
-    missing = [batch for batch in batches if not store.find(recipes[batch.id].id)]
+    """The imputation of the job's cells, making a run for each batch that lacks one."""
+    store, parameters = job.store, parameters.resolved(job.store.resolution)
+    batches = [batch for batch in Cells.of(store).required().batches if len(batch.kept)]
+    recipes = [_recipe(store, batch, parameters) for batch in batches]
+    missing = [imputed_cells(store, recipe) for recipe in recipes if not store.find(recipe.id)]
     plans = plan_batches(job, missing, parameters) if missing else {}
-    runs = [
-        job.make(recipes[batch.id], partial(build_batch, job, batch, plans), resumable=True)
-        for batch in batches
-    ]
+    runs = [job.make(r, partial(build_batch, job, r, plans), resumable=True) for r in recipes]
     return Imputation.of(store, runs)
 
 
-def _recipe(store: Store, batch: Run, parameters: ImputeParameters) -> Recipe:
-    """What was asked for; or, in place of bits that are not there, a full run that is."""
-    asked = Recipe.of(parameters, inputs={"cells": batch})
-    full = Recipe.of(parameters.model_copy(update={"bits_only": False}), inputs={"cells": batch})
-    return full if store.find(full.id) and not store.find(asked.id) else asked
+def _recipe(store: Store, batch: Batch, parameters: ImputeParameters) -> Recipe:
+    """A stored run that serves, with more cells or with values too; or else what was asked for."""
+    some = scope_of(store) and len(batch.kept) < batch.size
+    recipes = [
+        Recipe.of(asked, inputs={"cells": batch.run}, uses=uses)
+        for uses in [scope_of_batches([batch])] * bool(some) + [None]
+        for asked in (parameters, parameters.model_copy(update={"bits_only": False}))
+    ]
+    return next((recipe for recipe in recipes if store.find(recipe.id)), recipes[0])
 
 
 def named_imputation(
@@ -88,7 +92,7 @@ def named_imputation(
             return store.resolve(name, "impute").parameters(ImputeParameters)
         except InputError as error:
             raise InputError(f"{error} The methods are {listed(get_args(Method))}.") from None
-    for run in reversed(store.runs("impute")):
+    for run in reversed(store.results("impute")):
         own = run.parameters(ImputeParameters)
         if own.method == name and not run.auxiliary and not _clash(own, resolution, max_distance):
             return own

@@ -5,15 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from hiczarr.dataset.batches import Batch
 from hiczarr.dataset.counts import Counts
 from hiczarr.errors import InputError, ResourceError
 from hiczarr.execution.allowance import format_bytes
 from hiczarr.execution.job import Job
 from hiczarr.schema.impute import ImputedLayout, ImputeParameters
-from hiczarr.schema.ingest import BatchCells
-from hiczarr.schema.store import Run, Summary
+from hiczarr.schema.store import Recipe, Summary
 from hiczarr.steps.impute.matrices import impute_counts
 from hiczarr.steps.impute.plan import Plan, columns_of
+from hiczarr.steps.impute.result import imputed_cells
 from hiczarr.store.draft import Draft
 from hiczarr.store.location import MAX_FILE_BYTES
 
@@ -22,15 +23,14 @@ _NOTABLE_BYTES = 5 * 10**9
 logger = logging.getLogger(__name__)
 
 
-def plan_batches(job: Job, batches: list[Run], parameters: ImputeParameters) -> dict[str, Plan]:
+def plan_batches(job: Job, batches: list[Batch], parameters: ImputeParameters) -> dict[str, Plan]:
     """A plan for each ingest run, by its id. Refuses them all unless they all fit."""
     store, plans = job.store, {}
     if not store.genome.featured:
         raise InputError(f"{store.genome.name} has no chromosome to impute: Y and M are left out.")
     for batch in batches:
-        cells = store.read(batch).document(BatchCells)
-        depths = np.array(cells.contacts), np.array(cells.cis)
-        plans[batch.id] = Plan(store.genome, store.resolution, parameters, *depths)
+        depths = np.array(batch.cells.contacts), np.array(batch.cells.cis)
+        plans[batch.run.id] = Plan(store.genome, store.resolution, parameters, *depths)
     less = _ways_to_shrink(parameters)
     if (chunk := max(plan.largest_chunk for plan in plans.values())) >= MAX_FILE_BYTES:
         raise ResourceError(
@@ -46,8 +46,9 @@ def plan_batches(job: Job, batches: list[Run], parameters: ImputeParameters) -> 
     return plans
 
 
-def build_batch(job: Job, batch: Run, plans: dict[str, Plan], draft: Draft) -> Summary:
-    plan = plans[batch.id]
+def build_batch(job: Job, recipe: Recipe, plans: dict[str, Plan], draft: Draft) -> Summary:
+    batch = imputed_cells(job.store, recipe)
+    plan = plans[batch.run.id]
     layout, parameters = plan.layout, plan.parameters
     draft.write_document(layout)
     for chromosome in layout.chromosomes:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from hiczarr.dataset.batches import Batch, batches_of
 from hiczarr.dataset.rows import ALL, Rows, row_numbers, split_rows
 from hiczarr.errors import InputError, StoreError
 from hiczarr.genome import format_size
 from hiczarr.schema.impute import ImputedLayout, ImputeParameters
-from hiczarr.schema.ingest import BatchCells
-from hiczarr.schema.store import Run
+from hiczarr.schema.store import Recipe, Run, Uses
 from hiczarr.steps.impute.band import Band
 from hiczarr.steps.impute.matrices import band_means, set_bits, walk_values
 from hiczarr.steps.impute.plan import bands_of, columns_of, group_names
@@ -25,6 +26,11 @@ from hiczarr.store.store import Store
 if TYPE_CHECKING:
     import dask.array
     from scipy.sparse import csr_array
+
+
+def imputed_cells(store: Store, recipe: Recipe) -> Batch:
+    """The cells of its one batch that a run of `impute` has rows for."""
+    return batches_of(store, recipe.uses or Uses(batches=recipe.inputs["cells"]))[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +48,8 @@ class Imputation:
     bands: dict[str, Band]
     _cuts: tuple[tuple[int, int], ...]
     """Each run's number of cells, and the number in one of its blocks."""
+    _rows: np.ndarray
+    """Each cell's row among all that the runs hold."""
     _means: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -55,12 +63,17 @@ class Imputation:
             if -(-layout.cells // layout.block) > len(store.read(run).files):
                 raise store.location.damaged(run.path, "claims more cells than its files can hold")
         cuts = tuple((layout.cells, layout.block) for layout in layouts)
-        return cls(
-            store.location, tuple(runs), parameters, bands_of(store.genome, parameters), cuts
-        )
+        present = {batch.run.id: batch for batch in batches_of(store)}
+        firsts, rows = np.cumsum([0, *(cells for cells, _ in cuts)]), []
+        for first, run, (cells, _) in zip(firsts, runs, cuts, strict=False):
+            batch = present.get(run.recipe.inputs["cells"][0])
+            held = imputed_cells(store, run.recipe).kept if run.recipe.uses else np.arange(cells)
+            rows.append(first + np.flatnonzero(np.isin(held, batch.kept if batch else held)))
+        bands = bands_of(store.genome, parameters)
+        return cls(store.location, tuple(runs), parameters, bands, cuts, np.concatenate(rows))
 
     def __len__(self) -> int:
-        return sum(cells for cells, _ in self._cuts)
+        return len(self._rows)
 
     def __repr__(self) -> str:
         method, size = self.parameters.method, format_size(self.parameters.resolution or 1)
@@ -80,17 +93,19 @@ class Imputation:
     @property
     def names(self) -> list[str]:
         store = Store.open(self)
-        batches = [batch for run in self.runs for batch in store.inputs(run, "cells")]
-        return [name for batch in batches for name in store.read(batch).document(BatchCells).names]
+        held = [name for run in self.runs for name in imputed_cells(store, run.recipe).cells.names]
+        return [held[row] for row in self._rows]
 
     @property
     def blocks(self) -> list[slice]:
         """The rows of each stored chunk. Reading by these reads nothing twice."""
-        return [
-            slice(int(start) + first, int(start) + min(first + block, cells))
+        firsts = [
+            start + first
             for start, (cells, block) in zip(self._starts, self._cuts, strict=False)
             for first in range(0, cells, block)
         ]
+        edges = np.unique([*np.searchsorted(self._rows, firsts), len(self)]).tolist()
+        return [slice(*ends) for ends in pairwise(edges)]
 
     def bits(self, chromosome: str, rows: Rows = ALL) -> np.ndarray:
         """The binarized matrices as `numpy.packbits` packs them: uint8, cells x `band.width`."""
@@ -123,7 +138,7 @@ class Imputation:
         if self.parameters.walks:
             return csr_array(self.values(chromosome, rows))
         parts, order = [csr_array((0, band.features), dtype=np.float32)], [np.empty(0, np.intp)]
-        for batch, positions, local in split_rows(row_numbers(rows, len(self)), self._starts):
+        for batch, positions, local in split_rows(self._stored(rows), self._starts):
             cells, size = self._cuts[batch]
             for block, inner, wanted in split_rows(local, np.arange(0, cells, size)):
                 stored = self._sparse_block(chromosome, batch, block)
@@ -181,11 +196,17 @@ class Imputation:
         if not self.has_values:
             raise InputError("This imputation kept only bits. Impute again without --bits-only.")
 
+    def _stored(self, rows: Rows) -> np.ndarray:
+        return self._rows[row_numbers(rows, len(self))]
+
     def _read(self, chromosome: str, name: str, rows: Rows) -> np.ndarray:
+        return self._read_stored(chromosome, name, self._stored(rows))
+
+    def _read_stored(self, chromosome: str, name: str, numbers: np.ndarray) -> np.ndarray:
         columns = columns_of(self._band(chromosome), self.parameters)
         if name not in columns:
             raise InputError(f"The method {self.parameters.method} keeps no {name}.")
-        (width, dtype), numbers = columns[name], row_numbers(rows, len(self))
+        width, dtype = columns[name]
         found: np.ndarray = np.empty((len(numbers), width), dtype)
         for batch, positions, local in split_rows(numbers, self._starts):
             data, key = self._data(batch), f"{self._groups[chromosome]}/{name}"
@@ -206,8 +227,8 @@ class Imputation:
         from scipy.sparse import csr_array
 
         (cells, size), start = self._cuts[batch], self._starts[batch]
-        rows = slice(start + block * size, start + min((block + 1) * size, cells))
-        starts, features = set_bits(self.bits(chromosome, rows))
+        rows = start + np.arange(block * size, min((block + 1) * size, cells))
+        starts, features = set_bits(self._read_stored(chromosome, "bits", rows))
         data, key = self._data(batch), f"{self._groups[chromosome]}/nonzero/{block}"
         values, width = data.load(key), self.bands[chromosome].features
         if values.shape != features.shape or features.max(initial=0) >= width:

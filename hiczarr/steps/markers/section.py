@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
+from hiczarr.dataset.cells import cluster_columns
 from hiczarr.dataset.subject import Subject
-from hiczarr.dataset.table import cluster_columns
 from hiczarr.errors import InputError, ResourceError
 from hiczarr.genome import Genome, spaced_size
 from hiczarr.reporting.chart import FULL, Chart, chart, literal, styled

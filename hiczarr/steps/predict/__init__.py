@@ -6,6 +6,7 @@ import os
 from hiczarr.classifiers.predictions import MAX_LACKING, predict_types
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.labelling import write_predictions
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.assemblies import disagreement, split_name
@@ -31,6 +32,8 @@ def predict(
     reference: Where | Classification,
     out: str | os.PathLike[str] | None = None,
     min_probability: float | None = None,
+    where: Selection = None,
+    overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
     device: Device = "cpu",
@@ -39,15 +42,17 @@ def predict(
 
     Args:
         store: The store of new cells, which records the answers and where they came from.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         reference: `STORE` for its newest model, `STORE@TAG` or `STORE@RUN` for another, or what
             `classify` returned. It is only read.
         out: Also write the predictions to this file.
+        overwrite: Replace `out` even if it is not an earlier output of this command.
         min_probability: A cell whose best type is less likely is `unknown`. By default, as the
             model was told.
     """
     if out is not None:
-        check_out(out)
-    with Job.start(store, dask_scheduler, memory, device) as job:
+        check_out(out, overwrite=overwrite, by=("predict", store))
+    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
         cells = Cells.of(job.store).required()
         model, tag = _open_model(reference)
         if min_probability is None:

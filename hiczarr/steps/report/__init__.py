@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.execution.job import Job, Memory, Scheduler, Where
-from hiczarr.formats.atomic import check_folder, check_out, replacing
+from hiczarr.formats.atomic import Command, check_folder, check_out, replacing
 from hiczarr.reporting.content import Finding, Page, Picture, Plot
 
 if TYPE_CHECKING:
@@ -42,11 +43,13 @@ class Figures(Mapping[str, "Figure"]):
     def __repr__(self) -> str:
         return f"<Figures: {', '.join(self)}>"
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
+    def save(
+        self, folder: str | os.PathLike[str], *, overwrite: bool = False, by: Command | None = None
+    ) -> list[Path]:
         """Write every figure to a folder, as SVG and as PNG."""
         folder = Path(folder).expanduser()
         names = [f"{name}.{suffix}" for name in self for suffix in _FORMATS]
-        paths = check_folder(folder, names, overwrite)
+        paths = check_folder(folder, names, overwrite, by)
         folder.mkdir(exist_ok=True)
         for path in paths:
             with replacing(path) as temporary:
@@ -108,6 +111,7 @@ def report(
     title: str | None = None,
     figures: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    where: Selection = None,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
 ) -> Report:
@@ -115,6 +119,7 @@ def report(
 
     Args:
         store: The store's path or URL.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         out: Write the page to this file.
         label: The column whose values are compared, or `predicted`. By default the model's label,
             else a column such as `cell_type`, else the predicted types, else the clusters.
@@ -128,10 +133,10 @@ def report(
         overwrite: Replace files that exist.
     """
     if out is not None:
-        check_out(out, overwrite=overwrite)
+        check_out(out, overwrite=overwrite, by=("report", store))
     if figures is not None:
         check_folder(Path(figures).expanduser(), (), overwrite)
-    with Job.start(store, dask_scheduler, memory) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory) as job:
         from hiczarr.dataset.subject import Choices, Subject
         from hiczarr.steps.report.assembly import assemble
 
@@ -139,7 +144,7 @@ def report(
         subject = Subject(job, Cells.of(job.store), choices)
         result = Report(*assemble(subject, title, draw=out is not None))
     if figures is not None:
-        result.figures.save(figures, overwrite=overwrite)
+        result.figures.save(figures, overwrite=overwrite, by=("report", store))
     if out is not None:
-        result.save(out, overwrite=overwrite)
+        result.save(out, overwrite=True)
     return result

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 
+from hiczarr.dataset.batches import scope_of, viewed
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subject import Choices, Subject
 from hiczarr.execution.job import Job
 from hiczarr.genome import genome_name, spaced_size
 from hiczarr.reporting.content import Page, Picture, Section
+from hiczarr.schema.store import Uses
 from hiczarr.steps.classify.result import Classification
 from hiczarr.steps.predict.result import Prediction
 from hiczarr.steps.report.provenance import provenance
 from hiczarr.store.location import Location
+from hiczarr.store.store import Store
 from hiczarr.text import counted, listed
 
 _ORDER = (
@@ -28,6 +31,7 @@ Part = Callable[[Subject], Iterator[Section]]
 @dataclass(frozen=True)
 class _Request:
     location: Location
+    scope: Uses | None
     choices: Choices
     memory: int
     draw: bool
@@ -42,7 +46,10 @@ def assemble(subject: Subject, title: str | None, *, draw: bool) -> tuple[Page, 
         parts[:0] = [_contacts, _embedding, *[_markers] * subject.choices.markers]
     # Drawing holds the interpreter's lock, so only processes help.
     made = job.map(
-        partial(_gather, _Request(store.location, subject.choices, job.executor.memory, draw)),
+        partial(
+            _gather,
+            _Request(store.location, scope_of(store), subject.choices, job.executor.memory, draw),
+        ),
         parts,
         label="Making the report",
         memory=_TASK_BYTES,
@@ -62,7 +69,7 @@ def assemble(subject: Subject, title: str | None, *, draw: bool) -> tuple[Page, 
 
 
 def _gather(request: _Request, part: Part) -> tuple[list[Section], dict[str, Picture]]:
-    with Job.start(request, "sync", request.memory) as job:
+    with Job.start(viewed(Store.open(request), request.scope), "sync", request.memory) as job:
         sections = list(part(Subject(job, Cells.of(job.store), request.choices)))
     plots = [plot for section in sections for plot in section.plots if request.draw]
     return sections, {plot.name: plot.picture() for plot in plots}

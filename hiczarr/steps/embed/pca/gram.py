@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from hiczarr.dataset.batches import leads
 from hiczarr.execution.job import Job
 from hiczarr.steps.embed.kernel_pca import mirror
 from hiczarr.steps.embed.pca.basis import Basis, checked, write_evenly
@@ -39,7 +40,8 @@ class Known:
         batches = {run.id: run.recipe.inputs.get("imputation", ()) for run in runs}
         for run in sorted(runs, key=lambda run: len(batches[run.id]))[::-1]:
             own, logarithm = batches[run.id], run.recipe.parameters["method"] == "raw-pca"
-            if own and own == ids[: len(own)] and not logarithm and store.read(run).has(NORMS):
+            alike = own and own == ids[: len(own)] and not logarithm
+            if alike and store.read(run).has(NORMS) and leads(store, run):
                 return cls.of(store.read(run))
         return cls()
 
