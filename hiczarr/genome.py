@@ -1,13 +1,28 @@
 """Chromosomes, their bins, and sizes as people type them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import accumulate
 
 from hiczarr.errors import InputError
 
+AUTOSOMES, ALL_CHROMOSOMES = "autosomes", "all"
+
+ChromosomeChoice = str | Sequence[str] | None
+"""What `--chromosomes` takes."""
+
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+_PREFIX = r"(?:(?:.*_)?(?:chromosome|chrom|chr|ch)[_-]?0*)?"
+_SEX = re.compile(
+    rf"(?:.*_|{_PREFIX})[xyzw](?:\d|[lrab]|het|[_.(-].*)?|.*(?:^|_)(?:chr|lg)[xyzw]", re.IGNORECASE
+)
+_SEX_LENGTHS = {
+    *(155_270_560, 59_373_566, 156_040_895, 57_227_415, 154_259_566, 62_460_029),
+    *(166_650_296, 15_902_555, 171_031_299, 91_744_698, 169_476_592, 91_455_967),
+}
+"""X and Y of hg19, hg38, T2T, mm9, mm10 and mm39, which also go by numbers and accessions."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,62 @@ class Genome:
         """The chromosomes that features come from: all but Y and the mitochondrion."""
         skipped = re.compile(r"(.*_)?(chr)?(y|m|mt)", re.IGNORECASE)
         return tuple(c for c in self.chromosomes if not skipped.fullmatch(c.name))
+
+    @property
+    def autosomes(self) -> tuple[Chromosome, ...]:
+        """The featured chromosomes that both sexes have twice; all of them if there are none."""
+        # Yeast numbers its chromosomes I to XVI, so its X is the tenth.
+        tenth = "x" if {"ix", "xi"} & {_bare(c.name) for c in self.chromosomes} else None
+        found = tuple(
+            c
+            for c in self.featured
+            if _bare(c.name) == tenth or not (_SEX.fullmatch(c.name) or c.length in _SEX_LENGTHS)
+        )
+        return found or self.featured
+
+    def choose(self, choice: ChromosomeChoice) -> "Genome":
+        """Only the chromosomes that `--chromosomes` names. None is all that are featured."""
+        if choice is None:
+            return Genome(self.name, self.featured)
+        words = choice.split(",") if isinstance(choice, str) else map(str, choice)
+        chosen = {c for word in words if word.strip() for c in self._named(word.strip())}
+        if not chosen:
+            raise InputError("--chromosomes names none. Give autosomes, all, or a list of names.")
+        return Genome(self.name, tuple(c for c in self.featured if c in chosen))
+
+    def choice(self, choice: ChromosomeChoice) -> str:
+        """The one spelling of a choice of chromosomes that a run records."""
+        chosen = self.choose(choice).chromosomes
+        if chosen == self.autosomes:
+            return AUTOSOMES
+        return ALL_CHROMOSOMES if chosen == self.featured else ",".join(c.name for c in chosen)
+
+    def _named(self, word: str) -> Sequence[Chromosome]:
+        """The chromosomes of one name, with or without `chr`, of a range or of a keyword."""
+        exact = [c for c in self.chromosomes if c.name == word]
+        found = exact or [c for c in self.chromosomes if _bare(c.name) == _bare(word)]
+        if found and found[0] not in self.featured:
+            raise InputError(
+                f"--chromosomes: {found[0].name} cannot be used, since features never come from Y "
+                "or the mitochondrion. Leave it out."
+            )
+        if found:
+            return found
+        if word.lower() in (AUTOSOMES, ALL_CHROMOSOMES):
+            return self.autosomes if word.lower() == AUTOSOMES else self.featured
+        ends = [_bare(end.strip()) for end in word.split("-")]
+        if len(ends) == 2 and all(end.isdecimal() and len(end) < 5 for end in ends):
+            first, last = sorted(map(int, ends))
+            return [c for number in range(first, last + 1) for c in self._named(str(number))]
+        names = [c.name for c in self.featured]
+        raise InputError(
+            f"--chromosomes: {genome_name(self)} has no chromosome {word!r}. Give autosomes, all, "
+            f"or some of {', '.join(names[:30])}{', ...' * (len(names) > 30)}."
+        )
+
+
+def _bare(name: str) -> str:
+    return re.sub(f"^{_PREFIX}", "", name.lower())
 
 
 def parse_size(size: int | str) -> int:

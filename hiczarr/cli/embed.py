@@ -6,22 +6,26 @@ from typing import Annotated
 from typer import Option
 
 from hiczarr.cli import options
+from hiczarr.schema.methods import EMBEDDINGS, choices
 
 
 def embed(
     store: options.Store,
-    method: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="multiview (the default), pca, kpca, raw-pca, decay or hicrep-mds."
-        ),
-    ] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help=f"{choices(EMBEDDINGS)}.")] = None,
     components: Annotated[
         int | None, Option(metavar="N", help="How many numbers a cell gets. By default, 50.")
     ] = None,
     imputation: options.Imputation = None,
     resolution: options.Resolution = None,
     max_distance: options.MaxDistance = None,
+    chromosomes: Annotated[
+        str | None,
+        Option(
+            metavar="LIST",
+            help="autosomes, all (with X), or names such as chr1,chr2 or 1-19. By default, "
+            "autosomes for multiview and all for the other methods.",
+        ),
+    ] = None,
     kernel: Annotated[
         str | None,
         Option(

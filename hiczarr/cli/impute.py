@@ -1,41 +1,37 @@
 """`hiczarr impute`"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from hiczarr.cli import options
+from hiczarr.schema.methods import IMPUTATIONS, choices, defaults
+
+
+def _constant(name: str, metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=f"{text} {defaults(name)}")
 
 
 def impute(
     store: options.Store,
     method: Annotated[
-        str, Option(metavar="NAME", help="schicluster, schicstackl, gaussian, bandnorm or none.")
+        str, Option(metavar="NAME", help=f"{choices(IMPUTATIONS)}.", show_default=False)
     ] = "schicluster",
     resolution: options.Resolution = None,
     max_distance: options.MaxDistance = None,
     bits_only: Annotated[
         bool, Option("--bits-only", help="Keep only the binarized matrices, in far less disk.")
     ] = False,
-    pad: Annotated[
-        int | None,
-        Option(metavar="BINS", help="How far the smoothing window reaches each way. [default: 1]"),
-    ] = None,
-    sigma: Annotated[
-        float | None,
-        Option(metavar="BINS", help="The standard deviation of gaussian's window. [default: 1]"),
-    ] = None,
+    pad: Annotated[int | None, _constant("pad", "BINS", "How far smoothing reaches.")] = None,
+    sigma: Annotated[float | None, _constant("sigma", "BINS", "The width of the Gaussian.")] = None,
     restart: Annotated[
-        float | None,
-        Option(metavar="P", help="The walk's restart probability. [default: 0.5; schicstackl 0.9]"),
+        float | None, _constant("restart", "P", "The walk's chance to restart.")
     ] = None,
     tolerance: Annotated[
-        float | None,
-        Option(metavar="X", help="The change at which gaussian's walk stops. [default: 0.01]"),
+        float | None, _constant("tolerance", "X", "The change at which gaussian's walk stops.")
     ] = None,
     percentile: Annotated[
-        float | None,
-        Option(metavar="X", help="Set a bit above this percentile. [default: 80; schicstackl 87]"),
+        float | None, _constant("percentile", "X", "Set a bit above this percentile.")
     ] = None,
     where: options.Where = None,
     dask_scheduler: options.Scheduler = None,

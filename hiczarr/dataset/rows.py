@@ -49,3 +49,17 @@ def shuffled(names: Sequence[str], rows: np.ndarray, seed: int) -> np.ndarray:
     """These rows by the hashes of their names, whatever their order in the store."""
     hashes = np.array([xxh3_64_intdigest(names[row].encode(), seed) for row in rows], np.uint64)
     return rows[np.argsort(hashes, kind="stable")]
+
+
+def pixel_blocks(
+    rows: np.ndarray, pixels: np.ndarray, most_cells: int = 64, most_pixels: int = 2**21
+) -> list[np.ndarray]:
+    """These rows in blocks of bounded size, however deep the cells. A larger cell stands alone.
+
+    `pixels` has an upper bound for each of the store's cells, such as its contacts.
+    """
+    totals, cuts = np.concatenate(([0], np.cumsum(pixels[rows]))), [0]
+    while cuts[-1] < len(rows):
+        fitting = int(np.searchsorted(totals, totals[cuts[-1]] + most_pixels, "right")) - 1
+        cuts.append(min(max(fitting, cuts[-1] + 1), cuts[-1] + most_cells))
+    return np.split(rows, cuts[1:-1])

@@ -35,19 +35,26 @@ class Executor(ExitStack):
     """Nothing is imported, started or connected until there is a task to run."""
 
     def __init__(
-        self, scheduler: Scheduler, memory: int | str | None, probe: Callable[[], Any]
+        self,
+        scheduler: Scheduler,
+        memory: int | str | None,
+        probe: Callable[[], Any],
+        workers: int | None = None,
     ) -> None:
         """`probe` raises on a worker that cannot reach the data."""
         super().__init__()
         self._scheduler = _checked(scheduler)
         self._probe = probe
+        if workers is not None and (not isinstance(workers, int) or workers < 1):
+            raise InputError(f"--workers {workers!r}: give a whole number, 1 or more.")
+        self._workers = workers
         self.memory = allowed_memory() if memory is None else parse_memory(memory)
 
     @property
     def cores(self) -> int:
         from dask.system import CPU_COUNT
 
-        return CPU_COUNT
+        return self._workers or CPU_COUNT
 
     def require(self, memory: int, remedy: str) -> None:
         if memory + PROCESS_BYTES > self.memory:

@@ -17,13 +17,14 @@ from hiczarr.store.location import METADATA, Location
 from hiczarr.store.log import record_key
 from hiczarr.store.store import Store, Where
 
-__all__ = ["Device", "Job", "Memory", "Scheduler", "Where"]
+__all__ = ["Device", "Job", "Memory", "Scheduler", "Where", "Workers"]
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 Device = str
 Memory = int | str | None
+Workers = int | None
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Job:
         dask_scheduler: Scheduler = None,
         memory: Memory = None,
         device: str = "cpu",
+        workers: Workers = None,
     ) -> Iterator[Self]:
         if device != "cpu":
             from hiczarr.numerics.device import require
@@ -54,7 +56,7 @@ class Job:
         opened = store if isinstance(store, Store) else Store.open(store)
         newest = record_key(len(opened.records)) if opened.records else METADATA
         probe = partial(_probe, opened.location, newest)
-        with Executor(dask_scheduler, memory, probe) as executor:
+        with Executor(dask_scheduler, memory, probe, workers) as executor:
             yield cls(opened, executor, device)
 
     def make(

@@ -24,12 +24,23 @@ def require(device: str) -> None:
         jax_device(device)
 
 
+def load_jax(purpose: str = "--device gpu") -> Any:
+    """The module `jax`. Call this before anything else starts it, Keras included."""
+    # Left alone, the first process to start JAX reserves most of any GPU, even for a CPU run.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        import jax
+    except ImportError:
+        raise ResourceError(
+            f"{purpose} needs JAX, which is not installed. Install it with `pip install jax`, or "
+            "from conda-forge on an Intel Mac. Only scann and the GPU need it."
+        ) from None
+    return jax
+
+
 def jax_device(device: str) -> Any:
     """JAX's handle for a device, as `jax.default_device` takes it."""
-    # Worker processes share a GPU, and JAX would let the first one reserve most of its memory.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
+    jax = load_jax()
     try:
         return jax.devices(None if device == "jax" else device)[0]
     except RuntimeError:
@@ -59,9 +70,7 @@ def _run(choose: Callable[[Any], Any], device: str, *arrays: np.ndarray) -> list
     if device == "cpu":
         result = choose(np)(*arrays)
         return list(result) if isinstance(result, tuple) else [result]
-    target = jax_device(device)
-    import jax
-
+    jax, target = load_jax(), jax_device(device)
     # Left alone, JAX narrows float64 to float32, and on a GPU multiplies in 10 bits of mantissa.
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         result = choose(jax.numpy)(*jax.device_put(arrays, target))

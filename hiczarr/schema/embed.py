@@ -1,51 +1,24 @@
-"""What an embedding is told, the table of its methods, and what it records."""
+"""What an embedding is told, and what it records."""
 
-from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from hiczarr.genome import Genome
 from hiczarr.schema.base import Document, Parameters
 from hiczarr.schema.impute import ImputeParameters, Size
-from hiczarr.schema.impute import Method as ImputeMethod
+from hiczarr.schema.methods import EMBEDDINGS as METHODS
+from hiczarr.schema.methods import IMPORTED as IMPORTED
+from hiczarr.schema.methods import choices
 from hiczarr.schema.store import MAX_BINS
 
-IMPORTED = "imported"
 MAX_COMPONENTS = 1000
 EXACT_CELLS = 4096
 """With more cells to fit than this, `auto` takes the landmark solver."""
 LANDMARKS = 2048
 
-
-_SOLVED = {"solver": "auto", "landmarks": None}
-_KERNEL = {"kernel": "sigmoid", "gamma": None, "coef0": None, "degree": None}
-
 KernelName = Literal["linear", "sigmoid", "rbf", "cosine", "polynomial"]
 Solver = Literal["auto", "exact", "truncated", "landmark"]
-
-
-@dataclass(frozen=True)
-class Method:
-    module: str
-    """In `steps.embed`, with the functions of `protocol.Embedder`."""
-    imputation: ImputeMethod | None = None
-    """The imputation that it implies. None for a method that reads the counts."""
-    options: dict[str, Any] = field(default_factory=dict)
-    """Which of the optional parameters it has, with their defaults."""
-    version: int = 1
-
-
-METHODS = {
-    "multiview": Method("residual_pca", None, {"landmarks": None}),
-    "pca": Method("pca", "schicluster", {"share": None, **_SOLVED}),
-    "kpca": Method("pca", "schicstackl", {**_KERNEL, **_SOLVED}),
-    "raw-pca": Method("pca", "none", {"share": 0.2, **_SOLVED}),
-    "decay": Method("decay", None, {"landmarks": None}),
-    "hicrep-mds": Method("hicrep", None, {"landmarks": None, "pad": 1}),
-    IMPORTED: Method("imported"),
-}
-"""The first is the default."""
 
 _OPTIONS = sorted({name for method in METHODS.values() for name in method.options})
 _KERNEL_CONSTANTS: dict[str, dict[str, Any]] = {
@@ -85,6 +58,13 @@ class EmbedParameters(Parameters):
     pad: int | None = Field(None, ge=0, le=10)
     """Bins that HiCRep's mean filter reaches to each side."""
     seed: int = Field(0, ge=0, lt=2**32)
+    chromosomes: str | None = None
+    """None asks for the method's default. In a run, None is the autosomes and X."""
+
+    @field_validator("chromosomes", mode="before")
+    @classmethod
+    def _join(cls, names: Any) -> Any:
+        return names if isinstance(names, str) else ",".join(map(str, names))
 
     @model_validator(mode="before")
     @classmethod
@@ -94,8 +74,9 @@ class EmbedParameters(Parameters):
         given = {name: value for name, value in options.items() if value is not None}
         method = str(given.setdefault("method", _implied_method(given)))
         if method not in METHODS:
-            known = ", ".join(name for name in METHODS if name != IMPORTED)
-            raise ValueError(f"--method {method!r} is not an embedding; choose one of {known}.")
+            raise ValueError(
+                f"--method {method!r} is not an embedding; choose one of {choices(METHODS)}."
+            )
         given = METHODS[method].options | given
         return _KERNEL_CONSTANTS.get(str(given.get("kernel")), {}) | given
 

@@ -1,23 +1,16 @@
 """What an imputation is told, and what it records."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from hiczarr.errors import InputError
 from hiczarr.genome import Genome, format_size, parse_size
 from hiczarr.schema.base import Document, Model, Parameters
+from hiczarr.schema.methods import IMPUTATIONS, choices
 
-Method = Literal["schicluster", "schicstackl", "gaussian", "bandnorm", "none"]
-
-_CONSTANTS: dict[str, dict[str, float]] = {
-    "schicluster": {"pad": 1, "restart": 0.5, "percentile": 80.0},
-    "schicstackl": {"restart": 0.9, "percentile": 87.0},
-    "gaussian": {"pad": 1, "sigma": 1.0, "restart": 0.5, "tolerance": 0.01, "percentile": 80.0},
-    "bandnorm": {},
-    "none": {},
-}
-"""The constants that each method has, with their defaults."""
+_DEFAULT = next(iter(IMPUTATIONS))
+_CONSTANTS = sorted({name for method in IMPUTATIONS.values() for name in method.constants})
 
 
 def read_size(size: int | str | None) -> int | None:
@@ -37,7 +30,7 @@ class ImputeParameters(Parameters):
         "method resolution max_distance bits_only pad sigma restart tolerance percentile"
     )
 
-    method: Method = "schicluster"
+    method: str = _DEFAULT
     resolution: BinSize | None = None
     """Bin size in base pairs. None asks for the store's, and a run records the number."""
     max_distance: Size | None = None
@@ -61,25 +54,33 @@ class ImputeParameters(Parameters):
         if not isinstance(options, dict):
             return options
         given = {name: value for name, value in options.items() if value is not None}
-        return _CONSTANTS.get(str(given.get("method", "schicluster")), {}) | given
+        if (method := str(given.get("method", _DEFAULT))) not in IMPUTATIONS:
+            raise ValueError(
+                f"--method {method!r} is not an imputation; choose one of {choices(IMPUTATIONS)}."
+            )
+        return IMPUTATIONS[method].constants | given
 
     @model_validator(mode="after")
     def _check_constants(self) -> Self:
-        for name in _CONSTANTS["gaussian"]:
-            if getattr(self, name) is not None and name not in _CONSTANTS[self.method]:
+        for name in _CONSTANTS:
+            if getattr(self, name) is not None and name not in IMPUTATIONS[self.method].constants:
                 raise ValueError(f"--{name} has no meaning for the method {self.method}.")
         if self.bits_only and self.method == "bandnorm":
             raise ValueError("bandnorm only rescales counts, so --bits-only would keep none of it.")
         return self
 
     @property
+    def algorithm(self) -> int:
+        return IMPUTATIONS[self.method].version
+
+    @property
     def walks(self) -> bool:
-        """Whether a random walk fills in the matrix. The other methods leave it sparse."""
-        return self.restart is not None
+        """Whether the method fills in the matrix, as a random walk does, or leaves it sparse."""
+        return self.percentile is not None
 
     @property
     def symmetric(self) -> bool:
-        return self.method not in ("schicluster", "schicstackl")
+        return IMPUTATIONS[self.method].symmetric
 
     def resolved(self, stored: int) -> Self:
         """These parameters for a store of resolution `stored`, in the one form that names a run."""

@@ -11,13 +11,15 @@ import numpy as np
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
-from hiczarr.errors import InputError
+from hiczarr.errors import HiczarrError, InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.formats.atomic import check_out
 from hiczarr.formats.tsv import write_tsv
-from hiczarr.schema.embed import IMPORTED, EmbedParameters
+from hiczarr.genome import ChromosomeChoice
+from hiczarr.schema.embed import IMPORTED, METHODS, EmbedParameters
 from hiczarr.schema.impute import read_size
-from hiczarr.schema.store import Recipe, Summary
+from hiczarr.schema.methods import choices
+from hiczarr.schema.store import Recipe, Run, Summary
 from hiczarr.steps.embed.planning import require_cells, resolve_parameters, with_imputation
 from hiczarr.steps.embed.protocol import Problem, embedder
 from hiczarr.steps.embed.result import Embedding
@@ -38,6 +40,7 @@ def embed(
     imputation: str | None = None,
     resolution: int | str | None = None,
     max_distance: int | str | None = None,
+    chromosomes: ChromosomeChoice = None,
     kernel: str | None = None,
     gamma: float | None = None,
     coef0: float | None = None,
@@ -68,6 +71,8 @@ def embed(
         imputation: An imputation's tag, id or method, in place of the one that `method` implies.
         resolution: Coarsen to this bin size, as in `1Mb`.
         max_distance: Use only pixels this near the diagonal.
+        chromosomes: `autosomes`, `all` (with X) or a list of names. By default, the autosomes
+            for `multiview` and all for the other methods.
         kernel: For `kpca`: `sigmoid` (the default), `linear`, `rbf`, `cosine` or `polynomial`.
         gamma: The kernel's scale; 1 / features by default.
         coef0: The constant of the sigmoid and polynomial kernels; 1 by default.
@@ -96,6 +101,7 @@ def embed(
             imputation=named,
             resolution=resolution,
             max_distance=max_distance,
+            chromosomes=chromosomes,
             kernel=kernel,
             gamma=gamma,
             coef0=coef0,
@@ -133,9 +139,76 @@ def ensure_embedding(job: Job, parameters: EmbedParameters) -> Embedding:
     return Embedding.of(job.store, job.make(recipe, partial(_build, job, problem)))
 
 
-def named_embedding(job: Job, name: str) -> Embedding:
-    """The embedding that a tag or id names. If it is outdated, the same of the present cells."""
-    embedding = Embedding.of(job.store, job.store.resolve(name, "embed"))
+def named_embedding(
+    job: Job,
+    name: str | None,
+    *,
+    resolution: int | str | None = None,
+    max_distance: int | str | None = None,
+    chromosomes: ChromosomeChoice = None,
+) -> Embedding:
+    """What `--embedding` means in every command, built or brought up to date if need be.
+
+    A tag or an id is that run. A method is its newest run that has the sizes and chromosomes
+    given, or else its defaults. None is the default method with its defaults.
+    """
+    store = job.store
+    by_method = name is None or (name in METHODS and name not in store.tags)
+    asked = EmbedParameters.given(
+        method=name if by_method else None,
+        resolution=resolution,
+        max_distance=max_distance,
+        chromosomes=chromosomes,
+    )
+    if name is None:
+        return ensure_embedding(job, asked)
+    if by_method:
+        run = _newest(job, asked)
+        if run is None and name == IMPORTED:
+            raise InputError(
+                f"{store.location} has no imported embedding. `embed --scores` adds one."
+            )
+        if run is None:
+            return ensure_embedding(job, asked)
+    else:
+        run = _run_named(job, name)
+        if option := _differing_option(job, run, asked):
+            raise InputError(
+                f"The embedding {name} was made with another {option}. Leave that option out, or "
+                "give a method as the --embedding."
+            )
+    return _up_to_date(job, Embedding.of(store, run), name)
+
+
+def _run_named(job: Job, name: str) -> Run:
+    try:
+        return job.store.resolve(name, "embed")
+    except InputError as error:
+        raise InputError(f"{error} An embedding's method may be {choices(METHODS)}.") from None
+
+
+def _newest(job: Job, asked: EmbedParameters) -> Run | None:
+    """The newest that a user made by this method, as this hiczarr computes it."""
+    for run in reversed(job.store.results("embed")):
+        recipe = run.recipe
+        same = recipe.parameters["method"] == asked.method and recipe.algorithm == asked.algorithm
+        if same and not run.auxiliary and not _differing_option(job, run, asked):
+            return run
+    return None
+
+
+def _differing_option(job: Job, run: Run, asked: EmbedParameters) -> str | None:
+    made, genome = run.parameters(EmbedParameters), job.store.genome
+    if asked.resolution not in (None, made.resolution):
+        return "--resolution"
+    if asked.max_distance not in (None, made.max_distance):
+        return "--max-distance"
+    if asked.chromosomes and genome.choose(asked.chromosomes) != genome.choose(made.chromosomes):
+        return "--chromosomes"
+    return None
+
+
+def _up_to_date(job: Job, embedding: Embedding, name: str) -> Embedding:
     uses = embedding.run.recipe.uses
     changes = " and ".join(Cells.of(job.store).outdated(uses)) if uses else ""
     if not changes:
@@ -143,11 +216,17 @@ def named_embedding(job: Job, name: str) -> Embedding:
     if embedding.parameters.method == IMPORTED:
         logger.warning("Since %s was imported, %s; it has no scores for those.", name, changes)
         return embedding
-    logger.info("Since the embedding %s was made, %s; bringing it up to date.", name, changes)
     parameters = embedding.parameters
     if parameters.solver not in (None, "landmark"):  # The cells may have outgrown it.
         parameters = parameters.model_copy(update={"solver": "auto"})
-    return ensure_embedding(job, parameters)
+    logger.info("Since the embedding %s was made, %s; bringing it up to date.", name, changes)
+    try:
+        return ensure_embedding(job, parameters)
+    except HiczarrError:
+        if job.store.location.writable:
+            raise
+    logger.warning("The store is read-only, so the outdated embedding %s is used.", name)
+    return embedding
 
 
 def _build(job: Job, problem: Problem, draft: Draft) -> Summary:

@@ -53,7 +53,7 @@ class CountEmbedder:
         for name, values in learned.shown.items():
             draft.write_array(name, values)
         if self.keeps_model:
-            draft.write_document(CountedGenome(genome=job.store.genome))
+            draft.write_document(CountedGenome(genome=problem.chosen))
             draft.write_arrays("model", learned.model)
         # With a sample, its cells must not stand apart from the rest by their own part.
         if len(sample) < len(training) or not np.any(learned.own):
@@ -114,7 +114,9 @@ class CountEmbedder:
     ) -> tuple[Learned, np.ndarray, np.ndarray]:
         """What was learnt, from which cells, and every cell's scores as if it were new."""
         parameters, cells = problem.parameters, problem.cells
-        source = ContactSource.of(job.store, parameters.resolution, parameters.max_distance)
+        source = ContactSource.of(
+            job.store, parameters.resolution, parameters.max_distance, problem.chosen
+        )
         sample = landmarks(
             cells.names, training, parameters.landmarks or EXACT_CELLS, parameters.seed
         )

@@ -6,7 +6,7 @@ from hiczarr.execution.job import Job
 from hiczarr.schema.embed import EXACT_CELLS, LANDMARKS, METHODS, EmbedParameters
 from hiczarr.schema.impute import ImputeParameters, coarser_resolution, require_two_bins
 from hiczarr.steps.embed.protocol import Problem
-from hiczarr.steps.impute import _clash
+from hiczarr.steps.impute import size_clash
 from hiczarr.store.store import Store
 
 TRUNCATED_CELLS = 1024
@@ -23,12 +23,16 @@ def require_cells(count: int, which: str) -> None:
 
 def resolve_parameters(parameters: EmbedParameters, store: Store, fitted: int) -> EmbedParameters:
     """Fill in all that depends on the store, for `fitted` cells that pass quality control."""
-    implied = METHODS[parameters.method].imputation
-    if implied is None:
+    method, genome = METHODS[parameters.method], store.genome
+    chosen = genome.choose(parameters.chromosomes or method.chromosomes)
+    unstated = method.chromosomes is None and chosen.chromosomes == genome.featured
+    choice = None if unstated else genome.choice([c.name for c in chosen.chromosomes])
+    parameters = parameters.model_copy(update={"chromosomes": choice})
+    if method.imputation is None:
         resolution = coarser_resolution(parameters.resolution, store.resolution)
         return parameters.model_copy(update={"resolution": resolution})
     imputation = _imputation(parameters, store)
-    require_two_bins(store.genome, imputation.resolution or store.resolution)
+    require_two_bins(chosen, imputation.resolution or store.resolution)
     share, solver, landmarks = parameters.share, parameters.solver, parameters.landmarks
     if parameters.method == "pca" and share is None:
         share = 0.2 if imputation.walks else 1.0
@@ -52,17 +56,19 @@ def resolve_parameters(parameters: EmbedParameters, store: Store, fitted: int) -
 def with_imputation(job: Job, parameters: EmbedParameters, cells: Cells) -> Problem:
     """Impute what resolved parameters need, unless that has been done."""
     if parameters.imputation is None:
-        return Problem(parameters, cells, None)
+        return Problem(parameters, cells, None, job.store.genome)
     from hiczarr.steps.impute import ensure_imputation
 
-    return Problem(parameters, cells, ensure_imputation(job, parameters.imputation))
+    return Problem(
+        parameters, cells, ensure_imputation(job, parameters.imputation), job.store.genome
+    )
 
 
 def _imputation(parameters: EmbedParameters, store: Store) -> ImputeParameters:
     imputation = parameters.imputation or ImputeParameters.given(
         method=METHODS[parameters.method].imputation
     )
-    if clash := _clash(imputation, parameters.resolution, parameters.max_distance):
+    if clash := size_clash(imputation, parameters.resolution, parameters.max_distance):
         raise InputError(
             f"{clash}. Give only one of the two, or name the imputation by its method."
         )

@@ -1,4 +1,4 @@
-"""What an embedding is. To add one, write such a module and list it in `schema.embed.METHODS`."""
+"""What an embedding is. To add one, write such a module and list it in `schema.methods`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from hiczarr.dataset.cells import Cells
     from hiczarr.execution.job import Job
+    from hiczarr.genome import Genome
     from hiczarr.steps.impute.result import Imputation
     from hiczarr.store.draft import Draft
     from hiczarr.store.reader import RunData
@@ -26,6 +27,13 @@ class Problem:
     cells: Cells
     imputation: Imputation | None
     """None for a method that implies none."""
+    genome: Genome
+    """The store's."""
+
+    @property
+    def chosen(self) -> Genome:
+        """Only the chromosomes that are fitted."""
+        return self.genome.choose(self.parameters.chromosomes)
 
 
 @dataclass(frozen=True)

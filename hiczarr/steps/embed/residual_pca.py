@@ -13,6 +13,7 @@ import numpy as np
 
 from hiczarr.dataset.counts import ContactSource
 from hiczarr.execution.job import Job
+from hiczarr.genome import AUTOSOMES
 from hiczarr.numerics.eigen import leading
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EmbedParameters
@@ -147,7 +148,7 @@ _views = lru_cache(4)(Views)
 
 def embed_rows(job: Job, rows: np.ndarray, source: ContactSource | None = None) -> np.ndarray:
     """The scores of a few thousand cells at most, fitted to them alone. Nothing is stored."""
-    source = source or ContactSource.of(job.store, None, None)
+    source = source or ContactSource.of(job.store, None, None, job.store.genome.choose(AUTOSOMES))
     parameters = EmbedParameters.given(method="multiview")
     return _EMBEDDER.learn_from(job, parameters, source, rows).scores.astype(np.float32)
 

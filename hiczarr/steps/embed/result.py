@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from hiczarr.schema.embed import EmbedParameters
+from hiczarr.schema.embed import EmbedParameters, ProjectionLayout
 from hiczarr.schema.store import Run
 from hiczarr.steps.embed.protocol import embedder
 from hiczarr.store.reader import RunData
@@ -58,6 +58,12 @@ class Embedding:
     def can_refit(self) -> bool:
         """Whether it can be fitted again without some cells, as a fold needs."""
         return hasattr(embedder(self.parameters.method), "refit")
+
+    @property
+    def holds_cells(self) -> bool:
+        """Whether `transform` needs the maps of single cells, which the run then holds."""
+        data = self.data
+        return data.has(ProjectionLayout.key) and data.document(ProjectionLayout).form != "weights"
 
     def frame(self) -> DataFrame:
         """The scores, indexed by cell."""

@@ -31,7 +31,7 @@ def refit(job: Job, embedding: Embedding, held_out: Sequence[np.ndarray]) -> lis
         job.executor.limit_blas()
         runs = job.store.inputs(embedding.run, "imputation")
         imputation = Imputation.of(job.store, runs) if runs else None
-        problem = Problem(embedding.parameters, cells, imputation)
+        problem = Problem(embedding.parameters, cells, imputation, job.store.genome)
         method = embedder(embedding.parameters.method)
         refits = method.refit(job, problem, list(trainings.values()), stored)
         for i, scores in zip(trainings, refits, strict=True):

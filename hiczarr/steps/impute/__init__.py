@@ -1,7 +1,6 @@
 """Fill in each cell's sparse contact matrices, and binarize them."""
 
 from functools import partial
-from typing import get_args
 
 from hiczarr.dataset.batches import Batch, scope_of, scope_of_batches
 from hiczarr.dataset.cells import Cells
@@ -9,7 +8,8 @@ from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
 from hiczarr.genome import format_size
-from hiczarr.schema.impute import ImputeParameters, Method
+from hiczarr.schema.impute import ImputeParameters
+from hiczarr.schema.methods import IMPUTATIONS
 from hiczarr.schema.store import Recipe
 from hiczarr.steps.impute.build import build_batch, plan_batches
 from hiczarr.steps.impute.result import Imputation, imputed_cells
@@ -87,19 +87,23 @@ def named_imputation(
     store: Store, name: str, resolution: int | None = None, max_distance: int | None = None
 ) -> ImputeParameters:
     """A run's parameters, by tag or id; or a method's newest at these sizes, or its defaults."""
-    if name in store.tags or name not in get_args(Method):
+    if name in store.tags or name not in IMPUTATIONS:
         try:
             return store.resolve(name, "impute").parameters(ImputeParameters)
         except InputError as error:
-            raise InputError(f"{error} The methods are {listed(get_args(Method))}.") from None
+            raise InputError(f"{error} The methods are {listed(IMPUTATIONS)}.") from None
     for run in reversed(store.results("impute")):
         own = run.parameters(ImputeParameters)
-        if own.method == name and not run.auxiliary and not _clash(own, resolution, max_distance):
+        if (
+            own.method == name
+            and not run.auxiliary
+            and not size_clash(own, resolution, max_distance)
+        ):
             return own
     return ImputeParameters.given(method=name)
 
 
-def _clash(
+def size_clash(
     imputation: ImputeParameters, resolution: int | None, max_distance: int | None
 ) -> str | None:
     """In words, a size that was asked for and is not this imputation's."""

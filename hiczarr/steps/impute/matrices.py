@@ -3,13 +3,24 @@
 The compiled kernels are imported only by the methods that walk.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
 from hiczarr.dataset.counts import CisCounts
 from hiczarr.schema.impute import ImputeParameters
+from hiczarr.schema.methods import IMPUTATIONS
 from hiczarr.steps.impute.band import Band
+
+Stacks = Iterator[tuple[np.ndarray, np.ndarray | None]]
+"""A few cells at a time: their symmetric pixels in [0, 1], and any scales for `packing.unfold`."""
+Dense = Callable[[CisCounts, Band, ImputeParameters, str], Stacks]
+"""A method that fills in the matrix. Its last argument is the device."""
+Sparse = Callable[[CisCounts, int], tuple[np.ndarray, np.ndarray | None]]
+"""A method that gives each pixel a value, and may keep totals for this many diagonals."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +30,7 @@ class Imputed:
     band: Band
     bits: np.ndarray
     triangle: np.ndarray | None = None
-    """A walk's symmetric part: cells x pixels, as `triangles.narrow` gives them."""
+    """A walk's symmetric part: cells x pixels, as `packing.narrow` gives them."""
     scale: np.ndarray | None = None
     """Cells x bins, for the walks that are not symmetric."""
     nonzero: np.ndarray | None = None
@@ -49,6 +60,19 @@ def impute_counts(counts: CisCounts, parameters: ImputeParameters, device: str =
     return _unsmoothed(counts, band, parameters)
 
 
+def stream_values(
+    counts: CisCounts, parameters: ImputeParameters, device: str = "cpu"
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Impute without storing, a few cells at a time: their rows, and cells x features."""
+    band = band_of(counts.bins, parameters)
+    if parameters.walks:
+        yield from ((rows, values) for rows, values, _, _ in _stacks(counts, parameters, device))
+        return
+    for cell in range(len(counts)):
+        rows = slice(cell, cell + 1)
+        yield rows, _unsmoothed(counts[rows], band, parameters).values()
+
+
 def walk_values(triangle: np.ndarray, scale: np.ndarray | None, band: Band) -> np.ndarray:
     from hiczarr.steps.impute.packing import unfold, widen
 
@@ -64,19 +88,32 @@ def set_bits(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts, (used % width * 8)[within >> 3] + (within & 7)
 
 
+def _function(parameters: ImputeParameters) -> Any:
+    return resolve_name(f"{__package__}.{IMPUTATIONS[parameters.method].function}")
+
+
+def _stacks(
+    counts: CisCounts, parameters: ImputeParameters, device: str
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray | None]]:
+    """The rows of a few cells, their features, and the pixels and scales that those come from."""
+    from hiczarr.steps.impute.packing import unfold
+
+    method: Dense = _function(parameters)
+    band, rows = band_of(counts.bins, parameters), slice(0, 0)
+    for pixels, scale in method(counts, band, parameters, device):
+        rows = slice(rows.stop, rows.stop + len(pixels))
+        yield rows, pixels if scale is None else unfold(pixels, scale, band), pixels, scale
+
+
 def _walked(counts: CisCounts, band: Band, parameters: ImputeParameters, device: str) -> Imputed:
-    from hiczarr.steps.impute.packing import above_percentile, narrow, unfold
-    from hiczarr.steps.impute.walk import walk
+    from hiczarr.steps.impute.packing import above_percentile, narrow
 
     assert parameters.percentile is not None
     cells, keep = len(counts), not parameters.bits_only
     bits = np.empty((cells, band.width), np.uint8)
     triangle = np.empty((cells, band.pixels), np.uint16) if keep else None
     scales = np.empty((cells, band.bins), np.float32) if keep and not band.symmetric else None
-    rows = slice(0, 0)
-    for pixels, scale in walk(counts, band, parameters, device):
-        rows = slice(rows.stop, rows.stop + len(pixels))
-        features = pixels if scale is None else unfold(pixels, scale, band)
+    for rows, features, pixels, scale in _stacks(counts, parameters, device):
         bits[rows] = band.pack(above_percentile(features, parameters.percentile))
         if triangle is not None:
             narrow(pixels, triangle[rows])
@@ -93,10 +130,13 @@ def _unsmoothed(counts: CisCounts, band: Band, parameters: ImputeParameters) -> 
     np.add.at(bits.reshape(-1), counts.cell * band.width + (pixel >> 3), masks)
     if parameters.bits_only:
         return Imputed(band, bits)
-    if parameters.method == "none":
-        return Imputed(band, bits, nonzero=counts.count.astype(np.float32))
-    shares, totals = band_shares(counts, band.reach + 1)
-    return Imputed(band, bits, nonzero=shares, totals=totals)
+    method: Sparse = _function(parameters)
+    values, totals = method(counts, band.reach + 1)
+    return Imputed(band, bits, nonzero=values, totals=totals)
+
+
+def raw_counts(counts: CisCounts, diagonals: int) -> tuple[np.ndarray, None]:
+    return counts.count.astype(np.float32), None
 
 
 def band_shares(counts: CisCounts, diagonals: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,7 @@ is a symmetric matrix between two diagonal ones:
 That is Q where the columns of S were normalised. Where its rows were, Q is the transpose.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -31,6 +29,7 @@ from hiczarr.numerics.simd.sweep import sweep
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.steps.impute import smoothing, solvers
 from hiczarr.steps.impute.band import Band
+from hiczarr.steps.impute.matrices import Stacks
 from hiczarr.steps.impute.sparse_walk import balanced_walk, sparse_walk
 
 _STACK = 2**18
@@ -101,39 +100,44 @@ def _keep_band(
             at += length
 
 
-@dataclass(frozen=True)
-class _Method:
-    smooth: Callable[[CisCounts, Any], smoothing.Weights]
-    loops: bool = True
-    """Whether a bin without an edge gets one to itself."""
-    by_columns: bool = False
-    """Whether the weights' columns are normalised, and not their rows."""
+def schicluster(counts: CisCounts, band: Band, parameters: ImputeParameters, device: str) -> Stacks:
+    """The weights' columns are normalised."""
+    weights = smoothing.box(counts, parameters.pad or 0)
+    return _limits(weights, len(counts), band, parameters, device, loops=True)
 
 
-_METHODS = {
-    "schicluster": _Method(lambda counts, p: smoothing.box(counts, p.pad), by_columns=True),
-    "schicstackl": _Method(lambda counts, _: smoothing.neighbours(counts), loops=False),
-    "gaussian": _Method(lambda counts, p: smoothing.gaussian(counts, p.pad, p.sigma)),
-}
+def schicstackl(counts: CisCounts, band: Band, parameters: ImputeParameters, device: str) -> Stacks:
+    """The weights' rows are normalised, and a bin without an edge gets no self-loop."""
+    weights = smoothing.neighbours(counts)
+    for pixels, roots in _limits(weights, len(counts), band, parameters, device, loops=False):
+        yield pixels, 1 / roots
 
 
-def walk(
-    counts: CisCounts, band: Band, parameters: ImputeParameters, device: str = "cpu"
-) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """A few cells at a time, their symmetric pixels and the scales that `unfold` takes, if any."""
-    method, restart = _METHODS[parameters.method], parameters.restart
+def gaussian(counts: CisCounts, band: Band, parameters: ImputeParameters, device: str) -> Stacks:
+    """This walk stops early, so it has no closed form."""
+    assert parameters.sigma and parameters.restart and parameters.tolerance
+    weights = smoothing.gaussian(counts, parameters.pad or 0, parameters.sigma)
+    for cell in range(len(counts)):
+        rows = weights.sparse(cell)
+        yield balanced_walk(rows, band, parameters.restart, parameters.tolerance), None
+
+
+def _limits(
+    weights: smoothing.Weights,
+    cells: int,
+    band: Band,
+    parameters: ImputeParameters,
+    device: str,
+    *,
+    loops: bool,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The pixels of N and the roots of D, a few cells at a time, by the cheaper solver."""
+    restart, small = parameters.restart, band.bins <= solvers.SMALL_BINS
     assert restart is not None
-    weights = method.smooth(counts, parameters)
-    if parameters.tolerance is not None:  # A walk that stops early has no closed form.
-        for cell in range(len(counts)):
-            yield balanced_walk(weights.sparse(cell), band, restart, parameters.tolerance), None
-        return
-    small = band.bins <= solvers.SMALL_BINS
     together = -(-(_STACK if device == "cpu" else _DEVICE_STACK) // band.bins**2) if small else 1
-    for first in range(0, len(counts), together):
+    for first in range(0, cells, together):
         if small or solvers.inverse_is_cheaper(band.bins, weights.edges(first), restart):
-            cells = range(len(counts))[first : first + together]
-            pixels, roots = dense_walk(weights.dense(cells), band, restart, method.loops, device)
+            stack = weights.dense(range(cells)[first : first + together])
+            yield dense_walk(stack, band, restart, loops, device)
         else:
-            pixels, roots = sparse_walk(weights.sparse(first), band, restart, method.loops)
-        yield pixels, roots if method.by_columns else 1 / roots
+            yield sparse_walk(weights.sparse(first), band, restart, loops)

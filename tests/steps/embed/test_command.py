@@ -6,7 +6,7 @@ from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.steps.cells import cells
 from hiczarr.steps.embed import embed
-from hiczarr.steps.embed.transform import place, refit
+from hiczarr.steps.embed.transform import refit, transform
 
 
 def test_embed_writes_scores_and_then_reuses_its_run(cli, study, tmp_path):
@@ -83,7 +83,7 @@ def test_an_import_joins_by_name(cli, study, outside, tmp_path):
     with Job.start(study) as job:
         np.testing.assert_array_equal(refit(job, embedding, [np.arange(9)])[0], embedding.scores)
         with pytest.raises(InputError, match="cannot place new cells"):
-            place(job, embedding, {})
+            transform(job, embedding, {})
 
 
 @pytest.mark.parametrize("value", ["high", "inf", ""])

@@ -9,9 +9,13 @@ from hypothesis import strategies as st
 from hiczarr.dataset.counts import CisCounts
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.steps.impute import solvers, sparse_walk
-from hiczarr.steps.impute.matrices import band_means, band_of, impute_counts, set_bits
-from hiczarr.steps.impute.packing import unfold
-from hiczarr.steps.impute.walk import walk
+from hiczarr.steps.impute.matrices import (
+    band_means,
+    band_of,
+    impute_counts,
+    set_bits,
+    stream_values,
+)
 from tests.steps.impute.imputation_oracles import WALKS, bandnorm, random_counts
 
 CLOSED = ["schicluster", "schicstackl"]
@@ -29,12 +33,11 @@ def resolved(method, **options):
 
 def computed(cells, parameters, dense, device="cpu"):
     """The features before they are narrowed for storage."""
-    band = band_of(cells.shape[1], parameters)
     with pytest.MonkeyPatch.context() as patch:
         if not dense:
             force_sparse(patch)
-        parts = list(walk(sparse_counts(cells), band, parameters, device))
-    return np.concatenate([p if scale is None else unfold(p, scale, band) for p, scale in parts])
+        parts = stream_values(sparse_counts(cells), parameters, device)
+        return np.concatenate([values for _, values in parts])
 
 
 def force_sparse(patch):

@@ -43,7 +43,7 @@ class Features:
     @classmethod
     def of(cls, problem: Problem) -> Self:
         assert problem.imputation
-        bins = {name: band.bins for name, band in problem.imputation.bands.items()}
+        bins = {c.name: problem.imputation.bands[c.name].bins for c in problem.chosen.chromosomes}
         return cls.matching(problem, bins, {name: name for name in bins})
 
     @classmethod

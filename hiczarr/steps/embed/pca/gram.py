@@ -9,6 +9,7 @@ import numpy as np
 
 from hiczarr.dataset.batches import leads
 from hiczarr.execution.job import Job
+from hiczarr.schema.embed import ProjectionLayout
 from hiczarr.steps.embed.kernel_pca import mirror
 from hiczarr.steps.embed.pca.basis import Basis, checked, write_evenly
 from hiczarr.steps.embed.pca.features import Features
@@ -40,8 +41,10 @@ class Known:
         batches = {run.id: run.recipe.inputs.get("imputation", ()) for run in runs}
         for run in sorted(runs, key=lambda run: len(batches[run.id]))[::-1]:
             own, logarithm = batches[run.id], run.recipe.parameters["method"] == "raw-pca"
-            alike = own and own == ids[: len(own)] and not logarithm
-            if alike and store.read(run).has(NORMS) and leads(store, run):
+            if not own or own != ids[: len(own)] or logarithm or not store.read(run).has(NORMS):
+                continue
+            chromosomes = store.read(run).document(ProjectionLayout).bins
+            if [*chromosomes] == [*features.bands] and leads(store, run):
                 return cls.of(store.read(run))
         return cls()
 

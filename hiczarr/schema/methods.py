@@ -1,0 +1,119 @@
+"""The registries of imputations and embeddings. A new method is one file and one entry here.
+
+Validation, `--help` and the methods text all read them. Nothing heavy may be imported here.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+IMPORTED = "imported"
+
+
+@dataclass(frozen=True)
+class ImputationMethod:
+    function: str
+    """`module:name` in `steps.impute`. With a `percentile` it is a `matrices.Dense`, and
+    otherwise a `matrices.Sparse`."""
+    text: str
+    """Completes "Cis contact matrices were ...". Its fields are constants and citations."""
+    constants: dict[str, float] = field(default_factory=dict)
+    """Which of the optional parameters it has, with their defaults."""
+    symmetric: bool = True
+    version: int = 1
+    """Raised whenever the same parameters would give another answer."""
+
+
+_WALK = " and a random walk with restart probability {restart:g}"
+
+IMPUTATIONS = {
+    "schicluster": ImputationMethod(
+        "walk:schicluster",
+        "imputed as in scHiCluster ({SCHICLUSTER}), by a {side} × {side} mean filter" + _WALK,
+        {"pad": 1, "restart": 0.5, "percentile": 80.0},
+        symmetric=False,
+    ),
+    "schicstackl": ImputationMethod(
+        "walk:schicstackl",
+        "imputed as in scHiCStackL ({SCHICSTACKL}), by averaging each bin with its neighbours"
+        + _WALK,
+        {"restart": 0.9, "percentile": 87.0},
+        symmetric=False,
+    ),
+    "gaussian": ImputationMethod(
+        "walk:gaussian",
+        "imputed as in scHiCluster ({SCHICLUSTER}), by a Gaussian filter (σ = {sigma})" + _WALK,
+        {"pad": 1, "sigma": 1.0, "restart": 0.5, "tolerance": 0.01, "percentile": 80.0},
+    ),
+    "bandnorm": ImputationMethod(
+        "matrices:band_shares", "normalised along each diagonal with BandNorm ({BANDNORM})"
+    ),
+    "none": ImputationMethod("matrices:raw_counts", "used without imputation"),
+}
+"""The first is the default."""
+
+
+@dataclass(frozen=True)
+class EmbeddingMethod:
+    module: str
+    """In `steps.embed`, with the functions of `protocol.Embedder`."""
+    text: str
+    """Completes "Cells were embedded by ..."."""
+    imputation: str | None = None
+    """The imputation that it implies. None for a method that reads the counts."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Which of the optional parameters it has, with their defaults."""
+    chromosomes: str | None = None
+    """Those that it reads by default. None is the autosomes and X, as in the papers."""
+    version: int = 1
+    """Raised whenever the same parameters would give another answer."""
+
+
+_SAMPLED = {"landmarks": None}
+_SOLVED = {"solver": "auto", **_SAMPLED}
+_KERNEL = {"kernel": "sigmoid", "gamma": None, "coef0": None, "degree": None}
+_PCA = "principal component analysis"
+
+EMBEDDINGS = {
+    "multiview": EmbeddingMethod(
+        "residual_pca",
+        f"{_PCA} of several depth-normalised views of their contacts",
+        options=_SAMPLED,
+        chromosomes="autosomes",
+        version=2,
+    ),
+    "pca": EmbeddingMethod(
+        "pca",
+        f"{_PCA} of each chromosome and then of the joined scores",
+        "schicluster",
+        {"share": None, **_SOLVED},
+    ),
+    "kpca": EmbeddingMethod("pca", f"kernel {_PCA}", "schicstackl", _KERNEL | _SOLVED),
+    "raw-pca": EmbeddingMethod(
+        "pca", f"{_PCA} of the logarithm of their raw counts", "none", {"share": 0.2, **_SOLVED}
+    ),
+    "decay": EmbeddingMethod(
+        "decay", f"{_PCA} of each chromosome's contacts by distance", options=_SAMPLED
+    ),
+    "hicrep-mds": EmbeddingMethod(
+        "hicrep",
+        "multidimensional scaling of HiCRep's stratum-adjusted correlation",
+        options={"pad": 1, **_SAMPLED},
+    ),
+    IMPORTED: EmbeddingMethod("imported", "a method outside hiczarr"),
+}
+"""The first is the default."""
+
+
+def choices(methods: Iterable[str]) -> str:
+    """The names that a user may give, as help and messages list them."""
+    first, *others, last = (name for name in methods if name != IMPORTED)
+    return f"{', '.join([f'{first} (the default)', *others])} or {last}"
+
+
+def defaults(constant: str) -> str:
+    """An imputation constant's default, and that of each method that has another."""
+    values = {n: m.constants[constant] for n, m in IMPUTATIONS.items() if constant in m.constants}
+    usual = next(iter(values.values()))
+    others = (f"; {value:g} for {name}" for name, value in values.items() if value != usual)
+    return f"By default, {usual:g}{''.join(others)}."
