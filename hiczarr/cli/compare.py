@@ -44,6 +44,7 @@ def compare(
     overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
+    workers: options.Workers = None,
     device: options.Device = "cpu",
     json: options.Json = False,
 ) -> None:

@@ -53,6 +53,7 @@ def export(
     where: options.Where = None,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
+    workers: options.Workers = None,
     json: options.Json = False,
 ) -> None:
     """Write results for scanpy, cooltools or HiGlass.

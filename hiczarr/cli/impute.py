@@ -36,6 +36,7 @@ def impute(
     where: options.Where = None,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
+    workers: options.Workers = None,
     device: options.Device = "cpu",
     json: options.Json = False,
 ) -> None:

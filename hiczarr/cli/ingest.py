@@ -102,6 +102,7 @@ def ingest(
     ] = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
+    workers: options.Workers = None,
     json: options.Json = False,
 ) -> None:
     """Add cells to a store from their contact files.

@@ -32,6 +32,9 @@ Memory = Annotated[
     str | None,
     Option(metavar="SIZE", help="The memory to stay within, as in 8GB. By default, all allowed."),
 ]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="How many cores to use. By default, all allowed.")
+]
 Device = Annotated[str, Option(metavar="cpu|gpu", help="Where large solves and products run.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, for programs.")]
 Out = Annotated[Path | None, Option(metavar="TSV", help="Write a row for every cell to this file.")]

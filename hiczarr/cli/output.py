@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from hiczarr.execution.progress import Advance
+from hiczarr.execution.progress import Advance, time_left
 from hiczarr.text import UNSHOWABLE, visible
 
 _NUMERIC = re.compile(r"[-+]?[\d,.]+ ?(%|[kMGT]?B|s)?|-?")
@@ -68,14 +68,16 @@ class Notes(logging.Handler):
 def show_progress(label: str, total: int) -> Iterator[Advance]:
     """A bar on a terminal. In a job's log file, a line every half minute."""
     if not sys.stderr.isatty():
-        done, last = 0, time.monotonic()
+        started = time.monotonic()
+        done, last = 0, started
 
         def advance(steps: int) -> None:
             nonlocal done, last
             done += steps
-            if time.monotonic() - last > _QUIET_SECONDS:
-                note(f"{label}: {done / max(total, 1):.0%}")
+            if time.monotonic() - last > _QUIET_SECONDS and done < total:
                 last = time.monotonic()
+                left = time_left(done, total, last - started)
+                note(f"{label}: {done / total:.0%}, about {left} left")
 
         yield advance
         return

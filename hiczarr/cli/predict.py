@@ -29,6 +29,7 @@ def predict(
     overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
+    workers: options.Workers = None,
     device: options.Device = "cpu",
     json: options.Json = False,
 ) -> None:

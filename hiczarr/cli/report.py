@@ -43,6 +43,7 @@ def report(
     where: options.Where = None,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
+    workers: options.Workers = None,
     json: options.Json = False,
 ) -> None:
     """Show the results as one HTML file to read or mail.

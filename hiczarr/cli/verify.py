@@ -22,6 +22,7 @@ def verify(
     ] = None,
     dask_scheduler: options.Scheduler = None,
     memory: options.Memory = None,
+    workers: options.Workers = None,
     as_json: options.Json = False,
 ) -> None:
     """Check that a store is whole.
@@ -40,6 +41,7 @@ def verify(
         restore_from=restore_from,
         dask_scheduler=dask_scheduler,
         memory=memory,
+        workers=workers,
     )
     if as_json:
         say_json({"ok": found.ok, **vars(found), "problems": [p._asdict() for p in found.problems]})

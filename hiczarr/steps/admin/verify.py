@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from hiczarr.errors import DamageError
-from hiczarr.execution.job import Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.schema.base import Document, Parameters, declared
 from hiczarr.schema.store import SOURCE_STEPS, Drop, Reuse, Run, Tag
 from hiczarr.store.location import METADATA, encode_group, is_group
@@ -48,6 +48,7 @@ def verify(
     restore_from: Where | None = None,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
 ) -> Verification:
     """Check the log, lineage, schemas and each file's size; with `deep`, every byte too.
 
@@ -59,7 +60,7 @@ def verify(
     except DamageError as error:
         return Verification(0, 0, (Problem(None, str(error)),))
     mending = repair or restore_from is not None
-    with Job.start(opened, dask_scheduler, memory) as job:
+    with Job.start(opened, dask_scheduler, memory, workers=workers) as job:
         found = _inspect(job, deep or mending)
         if found.ok or not mending:
             return found

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out
 from hiczarr.schema.classify import ClassifyParameters, Settings
 from hiczarr.schema.impute import read_size
@@ -46,6 +46,7 @@ def classify(
     overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
     device: Device = "cpu",
     **settings: Any,
 ) -> Classification:
@@ -96,7 +97,7 @@ def classify(
     upstream = Upstream(embedding, imputation, kernel, components, *sizes)
     if out is not None:
         check_out(out, overwrite=overwrite, by=("classify", store))
-    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
         result = ensure_model(job, parameters, upstream)
         job.store.prefer(result.run)
     for warning in result.warnings:

@@ -12,7 +12,7 @@ from hiczarr.dataset.naming import chosen_embedding
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.dataset.table import record_column
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out
 from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.embed import IMPORTED, METHODS, EmbedParameters
@@ -52,6 +52,7 @@ def cluster(
     overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
     device: Device = "cpu",
 ) -> Clustering:
     """Cluster the cells, embedding them first if need be, and keep the clusters as a column.
@@ -80,6 +81,7 @@ def cluster(
         seed: The seed of all that is random in the clustering.
         dask_scheduler: Where to compute.
         memory: The memory to stay within.
+        workers: How many cores to use.
         device: `cpu` or `gpu`.
     """
     parameters = ClusterParameters.given(
@@ -96,7 +98,7 @@ def cluster(
     )
     if out is not None:
         check_out(out, overwrite=overwrite, by=("cluster", store))
-    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
         cells = Cells.of(job.store).required()
         cells.uses(_columns(parameters))
         require_cells(int(cells.passed.sum()), parameters)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out
 from hiczarr.schema.compare import METHODS, STUDIES, CompareParameters
 from hiczarr.schema.store import Recipe, Summary
@@ -37,6 +37,7 @@ def compare(
     overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
     device: Device = "cpu",
 ) -> Comparison:
     """Score classifiers, clusterings and baseline embeddings against the same labels.
@@ -60,6 +61,7 @@ def compare(
         seed: Seeds the folds, the methods, the thinning and the bootstrap.
         dask_scheduler: Where to compute.
         memory: The memory to stay within.
+        workers: How many cores to use.
         device: `cpu` or `gpu`.
     """
     parameters = CompareParameters.given(
@@ -74,7 +76,7 @@ def compare(
     )
     if out is not None:
         check_out(out, overwrite=overwrite, by=("compare", store))
-    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
         result = _ensure_comparison(job, parameters)
         job.store.prefer(result.run)
     if out is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import HiczarrError, InputError
-from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.genome import ChromosomeChoice
@@ -56,6 +56,7 @@ def embed(
     overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
     device: Device = "cpu",
 ) -> Embedding:
     """Embed the cells, imputing them first if the method needs it.
@@ -88,12 +89,13 @@ def embed(
         overwrite: Replace `out` even if it is not an earlier output of this command.
         dask_scheduler: Where to compute.
         memory: The memory to stay within.
+        workers: How many cores to use.
         device: `cpu` or `gpu`.
     """
     if out is not None:
         check_out(out, overwrite=overwrite, by=("embed", store))
     sizes = [read_size(resolution), read_size(max_distance)]
-    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
         named = None if imputation is None else named_imputation(job.store, imputation, *sizes)
         parameters = EmbedParameters.given(
             method=method,

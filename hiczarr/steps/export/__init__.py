@@ -13,7 +13,7 @@ from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.names import file_names
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import Command, check_folder, check_out
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.steps.markers import MarkerParameters
@@ -61,6 +61,7 @@ def export(
     where: Selection = None,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
 ) -> Export:
     """Write cells, sums of cells or markers in another tool's format.
 
@@ -86,10 +87,11 @@ def export(
         overwrite: Replace files that exist.
         dask_scheduler: Where the work runs. The files are written by this process.
         memory: The memory to stay within.
+        workers: How many cores to use.
     """
     _check_options(to, locals())
     testing = MarkerParameters.given(fdr=fdr, min_log2_fold=min_log2_fold)
-    with Job.start(chosen(store, where), dask_scheduler, memory) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, workers=workers) as job:
         cells = Cells.of(job.store).required()
         rows = _chosen(cells, [cell] if isinstance(cell, str) else cell, passed_only)
         order = _Order(job, cells, rows, Path(out).expanduser(), overwrite)

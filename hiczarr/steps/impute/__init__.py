@@ -6,7 +6,7 @@ from hiczarr.dataset.batches import Batch, scope_of, scope_of_batches
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.genome import format_size
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.methods import IMPUTATIONS
@@ -32,6 +32,7 @@ def impute(
     where: Selection = None,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
     device: Device = "cpu",
 ) -> Imputation:
     """Impute and binarize every cell's matrices, and return a reader of them.
@@ -55,7 +56,7 @@ def impute(
         tolerance=tolerance,
         percentile=percentile,
     )
-    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
         imputation = ensure_imputation(job, parameters)
         job.store.prefer(imputation.run)
     return imputation

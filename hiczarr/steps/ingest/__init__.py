@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from hiczarr.dataset.table import read_table
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Memory, Scheduler, Where
+from hiczarr.execution.job import Memory, Scheduler, Where, Workers
 from hiczarr.formats.contacts.layouts import format_named
 from hiczarr.genome import parse_size
 from hiczarr.schema.cells import Preset, RuleChange
@@ -56,6 +56,7 @@ def ingest(
     drop_out_of_range: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
 ) -> Ingestion:
     """Add cells to a store, making the store if need be, and account for every row.
 
@@ -94,6 +95,7 @@ def ingest(
         drop_out_of_range: Drop and count rows past a chromosome's end, rather than stop.
         dask_scheduler: Where tasks run. Workers must see the files under the same paths.
         memory: The memory to stay within.
+        workers: How many cores to use.
     """
     if no_qc and (qc not in (None, "none") or min_contacts is not None):
         raise InputError("--no-qc passes every cell, so it cannot go with --qc or --min-contacts.")
@@ -125,7 +127,7 @@ def ingest(
         name=name,
         files=SideFiles(*map(_path, (file_list, barcodes, blacklist, fends, genome, cells))),
     )
-    return run_ingest(store, existing, request, dask_scheduler, memory, dry_run)
+    return run_ingest(store, existing, request, dask_scheduler, memory, workers, dry_run)
 
 
 def _path(given: object) -> Path | None:

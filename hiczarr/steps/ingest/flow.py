@@ -11,7 +11,7 @@ from hiczarr.dataset.quality import dropped_rows, record_rules
 from hiczarr.dataset.table import read_table
 from hiczarr.errors import HiczarrError, InputError, StoreError
 from hiczarr.execution.executor import Executor
-from hiczarr.execution.job import Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.formats.contacts.blacklist import read_blacklist
 from hiczarr.formats.contacts.fends import FendSource
@@ -73,11 +73,12 @@ def run_ingest(
     request: Request,
     scheduler: Scheduler,
     memory: Memory,
+    workers: Workers,
     dry_run: bool,
 ) -> Ingestion:
     with tempfile.TemporaryDirectory(prefix="hiczarr-") as scratch:
         # Checksums are taken here, whatever the scheduler, before there is a store to probe.
-        with Executor("threads", memory, probe=lambda: None) as local:
+        with Executor("threads", memory, probe=lambda: None, workers=workers) as local:
             plan = _plan(request, Path(scratch), local, checksums=not dry_run or store is not None)
         target, held = plan.target, Holdings.of(store)
         units = new_units(plan.units, held, plan.selection.digest)
@@ -98,7 +99,7 @@ def run_ingest(
             logger.info("Format of %s: %s.", counted(count, "file"), reading)
         opened = store or Store.create(where, target.genome, target.resolution)
         try:
-            with Job.start(opened, scheduler, memory) as job:
+            with Job.start(opened, scheduler, memory, workers=workers) as job:
                 run = _add_cells(job, plan, units, held) if units else None
                 plan.labels.record(job)
                 record_rules(job, request.rules)

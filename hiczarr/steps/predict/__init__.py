@@ -8,7 +8,7 @@ from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.labelling import write_predictions
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.assemblies import disagreement, split_name
 from hiczarr.formats.atomic import check_out
 from hiczarr.genome import format_size
@@ -36,6 +36,7 @@ def predict(
     overwrite: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
     device: Device = "cpu",
 ) -> Prediction:
     """Label every cell from a stored model. Each cell is judged alone.
@@ -52,7 +53,7 @@ def predict(
     """
     if out is not None:
         check_out(out, overwrite=overwrite, by=("predict", store))
-    with Job.start(chosen(store, where), dask_scheduler, memory, device) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
         cells = Cells.of(job.store).required()
         model, tag = _open_model(reference)
         if min_probability is None:

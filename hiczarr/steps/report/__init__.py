@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
-from hiczarr.execution.job import Job, Memory, Scheduler, Where
+from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import Command, check_folder, check_out, replacing
 from hiczarr.reporting.content import Finding, Page, Picture, Plot
 
@@ -114,6 +114,7 @@ def report(
     where: Selection = None,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
+    workers: Workers = None,
 ) -> Report:
     """Show what a store holds: findings, figures and provenance. The store is only read.
 
@@ -136,7 +137,7 @@ def report(
         check_out(out, overwrite=overwrite, by=("report", store))
     if figures is not None:
         check_folder(Path(figures).expanduser(), (), overwrite)
-    with Job.start(chosen(store, where), dask_scheduler, memory) as job:
+    with Job.start(chosen(store, where), dask_scheduler, memory, workers=workers) as job:
         from hiczarr.dataset.subject import Choices, Subject
         from hiczarr.steps.report.assembly import assemble
 
