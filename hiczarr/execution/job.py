@@ -1,6 +1,7 @@
 """What every step works with: a store, somewhere to compute, and `make`."""
 
 import logging
+import operator
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -127,6 +128,22 @@ class Job:
     ) -> Iterator[R]:
         """As `map`, for results too large to hold together: a few at a time, in order."""
         return self.executor.stream(task, list(items), label, memory, prefer, keep=False)
+
+    def reduce(
+        self,
+        task: Callable[[T], R],
+        combine: Callable[[R, R], R],
+        items: Iterable[T],
+        *,
+        label: str,
+        memory: int = 0,
+    ) -> R:
+        """As `map`, with the results combined in a fixed order, such as by `operator.add`."""
+        return self.executor.reduce(task, combine, list(items), label, memory)
+
+    def call(self, function: Callable[[], R], *, label: str, memory: int = 0) -> R:
+        """One large solve, on a worker."""
+        return self.map(operator.call, [function], label=label, memory=memory)[0]
 
     def fill(
         self,

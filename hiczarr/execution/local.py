@@ -5,7 +5,9 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-import dask.local
+import dask
+import dask.threaded
+from dask.callbacks import Callback
 
 from hiczarr.errors import ResourceError
 from hiczarr.execution.progress import Advance
@@ -16,26 +18,33 @@ R = TypeVar("R")
 
 
 def run_locally(
-    kind: str, task: Callable[[T], R], items: Sequence[T], workers: int, advance: Advance
+    kind: Any, task: Callable[[T], R], items: Sequence[T], workers: int, advance: Advance
 ) -> list[R]:
+    """`kind` is sync, threads, processes, or a function that computes a Dask graph."""
     # Dask starts ready tasks in the order of their keys, and callers put the longest first.
     keys = [f"task-{len(items) - number:09d}" for number in range(len(items))]
     graph = {key: (partial(task, item),) for key, item in zip(keys, items, strict=True)}
-    options: dict[str, Any] = {"callbacks": [(None, None, None, lambda *_: advance(1), None)]}
-    if kind == "sync":
-        return list(dask.local.get_sync(graph, keys, **options))
+    # The user's own callbacks, such as a profiler, stay in force beside the progress bar.
+    callbacks = [(None, None, None, lambda *_: advance(1), None), *Callback.active]
     if kind == "threads":
         with ThreadPoolExecutor(workers, thread_name_prefix="hiczarr-task") as threads:
-            return list(dask.local.get_async(threads.submit, workers, graph, keys, **options))
+            return list(dask.threaded.get(graph, keys, pool=threads, callbacks=callbacks))
+    if kind == "processes":
+        return _in_processes(graph, keys, workers, callbacks)
+    return list((dask.get if kind == "sync" else kind)(graph, keys, callbacks=callbacks))
 
-    # Unlike the standard pool, loky's does not run the user's script again in each worker.
+
+def _in_processes(graph: Any, keys: list[str], workers: int, callbacks: Any) -> list[Any]:
+    from dask.multiprocessing import get
     from loky import get_reusable_executor
 
+    # Unlike the standard pool, loky's does not run the user's script again in each worker.
     pool = get_reusable_executor(
         workers, timeout=30, env=SINGLE_THREADED, initializer=_follow_parent
     )
     try:
-        return list(dask.local.get_async(pool.submit, workers, graph, keys, chunksize=1, **options))
+        options = {"chunksize": 1, "optimize_graph": False, "callbacks": callbacks}
+        return list(get(graph, keys, pool=pool, **options))
     except BaseException as error:
         pool.shutdown(kill_workers=True)  # So that nothing writes after the command has failed.
         if isinstance(error, BrokenExecutor):

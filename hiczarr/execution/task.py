@@ -1,7 +1,7 @@
 """What surrounds every task, wherever it runs."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TypeVar
 
@@ -20,6 +20,21 @@ def run_task(version: str, task: Callable[[T], R], item: T) -> R:
         raise ResourceError(f"A worker has hiczarr {__version__}, and this command {version}.")
     _limit_blas(len(sys.modules))
     return task(item)
+
+
+def in_pairs(combine: Callable[[R, R], R], results: Iterable[R]) -> R:
+    """Combine neighbours, then neighbouring pairs, and so on, holding few results at a time.
+
+    The order depends only on their number, so sums are rounded alike under every scheduler.
+    """
+    waiting: list[R] = []
+    for count, result in enumerate(results, 1):
+        waiting.append(result)
+        for _ in range((count & -count).bit_length() - 1):
+            waiting[-2:] = [combine(*waiting[-2:])]
+    while len(waiting) > 1:
+        waiting[-2:] = [combine(*waiting[-2:])]
+    return waiting[0]
 
 
 @lru_cache(maxsize=1)

@@ -1,11 +1,16 @@
 """The same results under every scheduler, and what a cluster is checked for."""
 
 import os
+import subprocess
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import psutil
 import pytest
+from dask.diagnostics import Profiler
 
 import hiczarr
 from hiczarr.errors import ResourceError
@@ -105,15 +110,66 @@ def test_a_killed_worker_costs_only_its_tasks(dask_cluster, study, expected, tmp
     assert contents(study)[imputed.run.id] == expected[imputed.run.id]
 
 
-def test_a_scheduler_that_dies_is_one_error(study, tmp_path):
+LOSES_ITS_SCHEDULER = """
+import os, sys
+from hiczarr.errors import ResourceError
+from hiczarr.execution.job import Job
+try:
+    with Job.start(sys.argv[1], sys.argv[2]) as job:
+        job.map(lambda pid: os.kill(pid, 9), [int(sys.argv[3])], label="")
+except ResourceError as error:
+    print(error)
+"""
+
+
+def test_a_scheduler_that_dies_is_one_error_and_no_traceback(study, tmp_path):
     cluster = DaskCluster(tmp_path)
     try:
         cluster.add_worker()
-        pid = cluster.processes[0].pid
-        with Job.start(study, cluster.file) as job, pytest.raises(ResourceError, match="stopped"):
-            job.map(lambda _: os.kill(pid, 9), [0], label="")
+        arguments = map(str, [study, cluster.file, cluster.processes[0].pid])
+        command = [sys.executable, "-c", LOSES_ITS_SCHEDULER, *arguments]
+        finished = subprocess.run(command, capture_output=True, text=True, check=True)
     finally:
         cluster.stop()
+    assert "has stopped" in finished.stdout
+    assert not finished.stderr
+
+
+def threads_used(study, **options):
+    def thread(_):
+        time.sleep(0.01)
+        return os.getpid(), threading.get_ident()
+
+    with Job.start(study, **options) as job:
+        return set(job.map(thread, range(12), label=""))
+
+
+def test_workers_and_dasks_settings_decide_where_tasks_run(study):
+    here = {(os.getpid(), threading.get_ident())}
+    assert len(threads_used(study, workers=1)) == 1
+    assert len(threads_used(study, workers=3)) == 3
+    with dask.config.set(num_workers=1):
+        assert len(threads_used(study)) == 1
+        assert len(threads_used(study, workers=3)) == 3
+    with dask.config.set(scheduler="synchronous"):
+        assert threads_used(study) == here
+        assert not threads_used(study, dask_scheduler="threads") & here
+    with ThreadPoolExecutor(1) as pool, dask.config.set(scheduler=pool):
+        assert threads_used(study) == {(os.getpid(), pool.submit(threading.get_ident).result())}
+    with Profiler() as profiler:
+        threads_used(study)
+    assert len(profiler.results) == 12
+
+
+def test_results_are_combined_in_one_order_on_workers_and_here(dask_cluster, study):
+    def paired():
+        with Job.start(study) as job:
+            return job.reduce(str, lambda a, b: f"({a}{b})", range(7), label="")
+
+    assert paired() == "(((01)(23))((45)6))"
+    with dask.config.set({"scheduler-address": dask_cluster.address}):
+        assert paired() == "(((01)(23))((45)6))"
+        assert os.getpid() not in dict(threads_used(study))
 
 
 @pytest.mark.parametrize("scheduler", ["processes", "local"])
@@ -156,7 +212,13 @@ def test_the_limit_of_a_parent_control_group_counts(tmp_path, line, file):
 
 
 @pytest.mark.parametrize(
-    "option", [["--dask-scheduler", "thread"], ["--dask-scheduler", __file__], ["--memory", "8"]]
+    "option",
+    [
+        ["--dask-scheduler", "thread"],
+        ["--dask-scheduler", __file__],
+        ["--memory", "8"],
+        ["--workers", "0"],
+    ],
 )
 def test_a_bad_option_is_named(study, cli, option):
     assert option[0] in cli("impute", study, *option, fails=True).err
