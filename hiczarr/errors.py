@@ -17,5 +17,9 @@ class DamageError(StoreError):
     """Something that a store's log promises is missing or has changed."""
 
 
+class NewerError(StoreError):
+    """A newer hiczarr stored something that this one does not know. It is not damage."""
+
+
 class ResourceError(HiczarrError):
     """The job does not fit the memory, disk or cluster that it was given."""

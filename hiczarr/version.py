@@ -1,3 +1,3 @@
 """The package's version. The store format has its own, in `hiczarr.schema.store`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

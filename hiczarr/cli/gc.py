@@ -1,11 +1,21 @@
 """`hiczarr gc`."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from hiczarr.cli import options
 from hiczarr.cli.output import say, say_json, say_table
+
+if TYPE_CHECKING:
+    from hiczarr.steps.admin.gc import Garbage
+
+_SPARED = {
+    "unrecorded": "spared: `hiczarr verify --repair` takes it back",
+    "newer": "spared: made by a newer hiczarr",
+}
 
 
 def gc(
@@ -37,12 +47,14 @@ def gc(
     if not found.garbage:
         say("Nothing to remove.")
         return
-    fate = "removed" if yes else "to remove"
     say_table(
         ["folder", "kind", "files", "size", ""],
-        [
-            (g.path, g.kind, g.files, format_bytes(g.size), "spared: recent" if g.spared else fate)
-            for g in found.garbage
-        ],
+        [(g.path, g.kind, g.files, format_bytes(g.size), _fate(g, yes)) for g in found.garbage],
     )
     say(f"Freed {format_bytes(found.size)}." if yes else f"--yes frees {format_bytes(found.size)}.")
+
+
+def _fate(garbage: Garbage, removed: bool) -> str:
+    if garbage.spared:
+        return _SPARED.get(garbage.kind, "spared: recent")
+    return "removed" if removed else "to remove"

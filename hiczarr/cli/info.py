@@ -33,8 +33,8 @@ def info(store: options.Store, as_json: options.Json = False) -> None:
             ("columns", ", ".join(found.columns) or "none"),
         ],
     )
-    own = [result for result in found.results if not result.aside] or found.results
-    recent = {result.id for result in own[-_RESULTS_SHOWN:]}
+    asked_for = [result for result in found.results if not result.aside] or found.results
+    recent = {result.id for result in asked_for[-_RESULTS_SHOWN:]}
     shown = [result for result in found.results if result.tags or result.id in recent]
     if shown:
         say()
@@ -46,7 +46,8 @@ def info(store: options.Store, as_json: options.Json = False) -> None:
                     result.title,
                     format_bytes(result.size),
                     ", ".join(result.tags),
-                    summarise(result.summary, result.outdated),
+                    "(made by a newer hiczarr) " * result.newer
+                    + summarise(result.summary, result.outdated),
                 )
                 for result in shown
             ],

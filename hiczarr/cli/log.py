@@ -69,7 +69,13 @@ def _headline(history: History, record: Record) -> tuple[str, str, str]:
         return entry.run, "asked for again", ""
     if entry.kind == "drop":
         return "", "drop", ", ".join(entry.paths)
-    gone = "(not held) " * (entry.id in history.absent)
+    if entry.kind == "restore":
+        return entry.run, "restore", ", ".join(entry.files)
+    if entry.kind == "unknown":
+        return "", "made by a newer hiczarr", ""
+    gone = "(not held) " * (entry.id in history.absent) + "(recovered) " * (
+        entry.kind == "run" and entry.recovered
+    )
     summary = summarise(entry.summary, history.outdated.get(entry.id, ()))
     return entry.id, entry.recipe.title, gone + summary
 

@@ -15,7 +15,12 @@ def verify(
     store: options.Store,
     deep: Annotated[bool, Option("--deep", help="Read every byte.")] = False,
     repair: Annotated[
-        bool, Option("--repair", help="Drop damaged results, so that they are made again.")
+        bool,
+        Option(
+            "--repair",
+            help="Take back runs that lost their records, and drop damaged results that can be "
+            "made again.",
+        ),
     ] = False,
     restore_from: Annotated[
         str | None, Option(metavar="STORE", help="Put damaged files back from this copy.")
@@ -44,14 +49,23 @@ def verify(
         workers=workers,
     )
     if as_json:
-        say_json({"ok": found.ok, **vars(found), "problems": [p._asdict() for p in found.problems]})
+        lists = {
+            name: [p._asdict() for p in getattr(found, name)] for name in ("problems", "newer")
+        }
+        say_json({"ok": found.ok, **vars(found), **lists})
         raise Exit(not found.ok)
     if found.restored:
         say(f"Files restored: {found.restored:,}.")
+    for run in found.recovered:
+        say(f"Took back {run.recipe.title}, run {run.id}.")
+    if found.recovered:
+        say("Tags that were lost with the records need to be set again.")
     for run in found.dropped:
         say(f"Dropped {run.recipe.title}, run {run.id}. Repeat its command to make it again.")
-    for problem in found.problems[:_PROBLEMS_SHOWN]:
+    for problem in (*found.newer[:_PROBLEMS_SHOWN], *found.problems[:_PROBLEMS_SHOWN]):
         say(problem.message)
+    for run_id, why in found.kept.items():
+        say(f"Kept the damaged run {run_id}, because {why}.")
     if found.ok:
         checked = "every byte" if deep or repair or restore_from else "sizes and metadata"
         files, runs = counted(found.files, "file"), counted(found.runs, "run")
@@ -59,9 +73,12 @@ def verify(
         return
     more = " (--json lists all)" * (len(found.problems) > _PROBLEMS_SHOWN)
     say(f"Problems: {len(found.problems):,}{more}.")
-    if found.runs:
-        say("--repair drops damaged results so that they can be made again.")
-        say("--restore-from STORE puts files back from a copy.")
-    else:
-        say("Put that file back from a copy of the store.")
+    say("--restore-from COPY puts files and records back from a copy of the store.")
+    if found.kept:
+        say("Repeating `hiczarr ingest` restores damaged cells.")
+        say("`hiczarr gc STORE --drop RUN --yes` gives up a result for good.")
+    elif found.runs and not repair:
+        say("--repair drops the damaged results that can be made again.")
+    elif not found.runs and "log/" in found.problems[0].message:
+        say("With no copy, move that record and all later ones out of log/, and use --repair.")
     raise Exit(1)

@@ -37,6 +37,15 @@ class Model(BaseModel):
         return values
 
 
+def is_unknown(error: ValidationError) -> bool:
+    """Whether validation met a field or a choice that a newer hiczarr may have added."""
+    kinds = {"extra_forbidden", "literal_error", "enum", "union_tag_invalid"}
+    return any(
+        problem["type"] in kinds or problem["loc"][-2:] == ("recipe", "step")
+        for problem in error.errors()
+    )
+
+
 class Parameters(Model):
     """All that a step is told. With its inputs, this names the run."""
 

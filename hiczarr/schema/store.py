@@ -2,23 +2,34 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import Field, JsonValue, StringConstraints, ValidationError, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
 
-from hiczarr.errors import StoreError
+from hiczarr.errors import NewerError
 from hiczarr.genome import Genome
-from hiczarr.schema.base import Model, Parameters
+from hiczarr.schema.base import Model, Parameters, declared
 
-FORMAT_VERSION = 1
-FORMAT_NEEDS = "0.1.0"
-"""The first hiczarr that reads this version of the format."""
+FORMATS = {1: "0.1.0", 2: "0.2.0"}
+"""Each version of the format, and the first hiczarr that reads it."""
+FORMAT_VERSION = max(FORMATS)
 MAX_BINS = 50_000_000
 SOURCE_STEPS = ("ingest", "table", "qc")
 """Their runs hold what users gave, so they cannot be computed again and are never dropped."""
+MODEL_STEPS = ("classify", "reference")
 RUN_PATH_PATTERN = r"^[a-z]+/[0-9a-f]{16}(-[0-9a-f]{1,16})?$"
 TAG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
@@ -40,7 +51,7 @@ class Root(Model):
 
     format: Literal["hiczarr"] = "hiczarr"
     version: int = FORMAT_VERSION
-    needs: str = FORMAT_NEEDS
+    needs: str = FORMATS[FORMAT_VERSION]
     resolution: int = Field(gt=0)
     genome: Genome
 
@@ -71,7 +82,7 @@ class Subset(Model):
 
 
 class Uses(Model):
-    """The cells, verdicts and columns that a run saw. Once they change, it is outdated."""
+    """The cells, quality control and columns that a run saw. Once they change, it is outdated."""
 
     first_fields: ClassVar[str] = "batches qc columns"
 
@@ -121,6 +132,20 @@ class Recipe(Model):
     def id(self) -> str:
         return digest_of(self.recorded())
 
+    @cached_property
+    def current_algorithm(self) -> int | None:
+        """The version that this hiczarr has of the method. None if it does not know it all."""
+        for kind in declared(Parameters):
+            if kind.step == self.step:
+                with suppress(ValidationError):
+                    return kind.model_validate(self.parameters).algorithm
+        return None
+
+    @property
+    def is_newer(self) -> bool:
+        """Whether its step, method, options or version are those of a newer hiczarr."""
+        return self.current_algorithm is None or self.algorithm > self.current_algorithm
+
     @property
     def title(self) -> str:
         """The run in a few words, such as `impute schicluster`."""
@@ -141,6 +166,8 @@ class Manifest(Model):
 
     recipe: Recipe
     files: dict[str, File]
+    summary: Summary = Field(default_factory=dict)
+    redacted: bool = False
 
 
 class Run(Model):
@@ -158,6 +185,10 @@ class Run(Model):
     """How long it took to compute, without the runs that it was made from."""
     auxiliary: bool = Field(False, validation_alias="aside", serialization_alias="aside")
     """Made for a comparison, so that it does not become the result taken by default."""
+    redacted: bool = False
+    """A copy left out files or parts of the recipe, so the id is that of the original."""
+    recovered: bool = False
+    """Its record was lost, and this one was rebuilt from its manifest."""
 
     @property
     def step(self) -> str:
@@ -167,7 +198,7 @@ class Run(Model):
         try:
             return kind.model_validate(self.recipe.parameters)
         except ValidationError as error:
-            raise StoreError(
+            raise NewerError(
                 f"Run {self.id} has parameters that this hiczarr cannot use "
                 f"({error.errors()[0]['msg']}); a newer one may have made it."
             ) from None
@@ -180,6 +211,7 @@ class Citation(Model):
     id: RunId
     recipe: Recipe
     summary: Summary = Field(default_factory=dict)
+    redacted: bool = False
 
 
 class Tag(Model):
@@ -204,21 +236,51 @@ class Drop(Model):
     paths: tuple[RunPath, ...]
 
 
-Entry = Run | Citation | Tag | Reuse | Drop
+class Restore(Model):
+    """Damaged files were made again, with the same content in other bytes."""
+
+    kind: Literal["restore"] = "restore"
+    run: RunId
+    files: dict[str, File]
+    """By name in the run. These checksums stand in for the manifest's."""
+
+
+class Unknown(Model):
+    """What is read in place of an entry that only a newer hiczarr understands. Never written."""
+
+    kind: Literal["unknown"] = "unknown"
+    content: dict[str, JsonValue]
+
+    @property
+    def step(self) -> JsonValue:
+        recipe = self.content.get("recipe")
+        return recipe.get("step") if isinstance(recipe, dict) else None
+
+    @cached_property
+    def ids(self) -> frozenset[str]:
+        """Every run that it may be about."""
+        return frozenset(re.findall(r"\b[0-9a-f]{16}\b", json.dumps(self.content)))
+
+
+Entry = Run | Citation | Tag | Reuse | Drop | Restore | SkipJsonSchema[Unknown]
 
 
 class Origin(Model):
     """Who wrote a record, when and with what."""
 
+    model_config = ConfigDict(extra="ignore")
+
     time: datetime
     user: str
     command: tuple[str, ...] | None
-    """The command line, less credentials. None from Python, and in a copy of one model."""
+    """The command line, less credentials. None from Python, and where a copy left it out."""
     versions: dict[str, str]
 
 
 class Record(Model):
     """One change to the store."""
+
+    model_config = ConfigDict(extra="ignore")
 
     number: int
     previous: str

@@ -94,7 +94,8 @@ def pack(source: Location, path: Path) -> None:
             for key in sorted(f.key for f in source.list() if not f.key.endswith(".partial")):
                 method = zipfile.ZIP_DEFLATED if key.endswith((".json", ".cool")) else None
                 member = zipfile.ZipInfo(key, time.localtime()[:6])
-                member.external_attr = 0o100644 << 16  # The default is private once unpacked.
+                # The default mode is private once unpacked.
+                member.external_attr = (0o100444 if key.endswith(".cool") else 0o100644) << 16
                 archive.writestr(member, source.get(key) or b"", method, compresslevel=1)
         output.flush()
         os.fsync(output.fileno())

@@ -2,37 +2,39 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from functools import cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from hiczarr.errors import DamageError, StoreError
+from hiczarr.errors import StoreError
 from hiczarr.schema.base import Document
 from hiczarr.schema.store import File, Manifest, Receipt, Recipe, Run, Summary
-from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, encode_group
-from hiczarr.store.reader import RunData, describe, read_checked
+from hiczarr.store.location import (
+    MAX_JSON_BYTES,
+    METADATA,
+    THREADS,
+    Location,
+    background,
+    encode_group,
+)
+from hiczarr.store.reader import RunData, describe, is_intact
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
-_WRITERS = 8
 _WAITING_BYTES = 2**26
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 FOLDER = "unfinished"
-
-
-@cache
-def _writers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_WRITERS, thread_name_prefix="hiczarr-write")
+PENDING = f"{FOLDER}/record"
+"""Exists from just before a run's manifest until its record. It tells a killed job from a loss."""
 
 
 class Draft:
@@ -70,9 +72,9 @@ class Draft:
         with self._lock:
             if name in self._files or name in self._waiting:
                 raise RuntimeError(f"{name} was written twice")
-            self._waiting[name] = len(data), _writers().submit(self._put, name, data)
+            self._waiting[name] = len(data), background("write").submit(self._put, name, data)
             while len(self._waiting) > 1 and (
-                len(self._waiting) > 4 * _WRITERS
+                len(self._waiting) > 4 * THREADS
                 or sum(size for size, _ in self._waiting.values()) > _WAITING_BYTES
                 or next(iter(self._waiting.values()))[1].done()
             ):
@@ -154,7 +156,9 @@ class Draft:
                 self.write_file(f"{group}/{METADATA}", encode_group())
         files = dict(sorted(self.flush().items()))
         self._check_chunks(files)
-        manifest = self._put(METADATA, encode_group(Manifest(recipe=recipe, files=files)))
+        self.location.create(f"{self.path}/{PENDING}", b"")
+        contents = Manifest(recipe=recipe, files=files, summary=summary)
+        manifest = self._put(METADATA, encode_group(contents))
         self._check_stored(files)  # After the manifest, which holds off another's `discard`.
         self._finished = True
         self.location.sync(f"{self.path}/{name}" for name in [METADATA, *files])
@@ -175,8 +179,10 @@ class Draft:
         manifest = f"{self.path}/{METADATA}"
         if self.resumable and not self._finished and not self.location.create(manifest, b""):
             return
-        self.location.delete([f.key for f in self.location.list(self.path) if f.key != manifest])
-        self.location.delete([manifest])
+        last = [manifest, f"{self.path}/{PENDING}"]
+        self.location.delete([f.key for f in self.location.list(self.path) if f.key not in last])
+        for key in last:
+            self.location.delete([key])
 
     def _collect_oldest(self) -> None:
         name = next(iter(self._waiting))
@@ -261,13 +267,8 @@ class Block(Generic[T, R]):
             receipt = Receipt.model_validate_json(body)
         except ValidationError:
             return None
-        lost = []
-        for name, file in receipt.files.items():
-            try:
-                read_checked(location, f"{self.draft.path}/{name}", file)
-            except DamageError:
-                lost.append(f"{self.draft.path}/{name}")
-        if lost:
+        files = {f"{self.draft.path}/{name}": file for name, file in receipt.files.items()}
+        if lost := [name for name, file in files.items() if not is_intact(location, name, file)]:
             location.delete([key, *lost])
         return None if lost else receipt
 

@@ -8,13 +8,16 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from hiczarr.errors import ResourceError, StoreError
-from hiczarr.store.location import MAX_FILE_BYTES, Listed, Location
+from hiczarr.store.location import CLUTTER, MAX_FILE_BYTES, Listed, Location
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _RETRIES = 20
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
+_WRITE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 class Folder(Location):
@@ -23,6 +26,8 @@ class Folder(Location):
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self.root = path.resolve()
+        self.sole_writer = False
+        """Nobody races for a name, so a file system without hard links will do."""
         self._made_root = False
 
     @property
@@ -45,6 +50,8 @@ class Folder(Location):
         folder = self._path(prefix) if prefix else self.root
         with self._explaining("list", prefix), suppress(*_ABSENT), os.scandir(folder) as entries:
             for entry in entries:
+                if CLUTTER.fullmatch(entry.name):
+                    continue
                 key = f"{prefix}/{entry.name}" if prefix else entry.name
                 if entry.is_dir(follow_symlinks=False):
                     yield from self.list(key)
@@ -62,6 +69,16 @@ class Folder(Location):
                     return self._publish(path, data)
                 time.sleep(0.01)
             return self._publish(path, data)
+
+    def replace(self, key: str, data: bytes) -> None:
+        with self._explaining("write", key):
+            self._publish(self._path(key), data, replace=True)
+
+    def protect(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            with suppress(OSError, StoreError):  # Another user's file, or a link.
+                path = self._path(key)
+                path.chmod(stat.S_IMODE(path.stat().st_mode) & ~_WRITE)
 
     def sync(self, keys: Iterable[str]) -> None:
         for folder in {parent for key in keys for parent in Path(key).parents}:
@@ -91,22 +108,42 @@ class Folder(Location):
         """The store's folder or, before that is made, the one that it will be made in."""
         return next(path for path in (self.root, *self.root.parents) if path.exists())
 
-    def _publish(self, path: Path, data: bytes | memoryview) -> bool:
+    def _publish(self, path: Path, data: bytes | memoryview, replace: bool = False) -> bool:
         self._make_folder(path.parent)
         temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+        # HDF5 cuts the index off a `.cool` file that it merely opens for writing.
+        mode = 0o444 if path.suffix == ".cool" else 0o666
         try:
-            with temporary.open("xb") as file:
-                self._share(temporary, stat.S_IRGRP | stat.S_IWGRP)
+            with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+                self._share(temporary, mode & stat.S_IRWXG)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            # A link, unlike a rename, fails if the name is taken. That holds on NFS too.
-            os.link(temporary, path)
+            if replace:
+                temporary.replace(path)
+            else:
+                self._link(temporary, path)
         except FileExistsError:
             return False
         finally:
             temporary.unlink(missing_ok=True)
         return True
+
+    def _link(self, temporary: Path, path: Path) -> None:
+        """A link, unlike a rename, fails if the name is taken. That holds on NFS too."""
+        try:
+            os.link(temporary, path)
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            if not self.sole_writer:
+                raise StoreError(
+                    f"{self} is on a file system without hard links, where two writers could "
+                    "overwrite each other. Work on another disk, and `hiczarr copy` the store here."
+                ) from None
+            if path.exists():
+                raise FileExistsError from None
+            temporary.rename(path)
 
     def _path(self, key: str) -> Path:
         # Only the store's own part of the path is checked: this runs for every chunk.
@@ -137,14 +174,14 @@ class Folder(Location):
 
     def _share(self, path: Path, bits: int) -> None:
         """Give a new entry the store's group and, if that group may write, its rights."""
-        root, own = self.root.stat(), path.stat()
-        if own.st_gid != root.st_gid:
-            try:
+        root, new = self.root.stat(), path.stat()
+        # The writer may be no member, or in a container that lacks the group. Then the entry
+        # keeps the writer's group, which gets no more rights.
+        with suppress(OSError):
+            if new.st_gid != root.st_gid:
                 os.chown(path, -1, root.st_gid)
-            except PermissionError:  # Not a member, so no rights go to the writer's own group.
-                return
-        if root.st_mode & stat.S_IWGRP and root.st_mode & bits & ~own.st_mode:
-            path.chmod(stat.S_IMODE(own.st_mode) | root.st_mode & bits)
+            if root.st_mode & stat.S_IWGRP and root.st_mode & bits & ~new.st_mode:
+                path.chmod(stat.S_IMODE(new.st_mode) | root.st_mode & bits)
 
     @contextmanager
     def _explaining(self, verb: str, key: str) -> Iterator[None]:

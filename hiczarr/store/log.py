@@ -1,12 +1,16 @@
 """The append-only log: numbered records, each sealed and chained to the one before."""
 
 import hashlib
+import json
 import re
+from contextlib import suppress
 
 from pydantic import ValidationError
 
-from hiczarr.schema.store import Entry, Origin, Record
-from hiczarr.store.location import MAX_JSON_BYTES, Location
+from hiczarr.errors import StoreError
+from hiczarr.schema.base import is_unknown
+from hiczarr.schema.store import FORMATS, Entry, Origin, Record, Unknown
+from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location
 from hiczarr.store.origin import current_origin
 
 _LOOK_AHEAD = 8
@@ -14,13 +18,51 @@ _LOOK_AHEAD = 8
 
 
 def record_key(number: int) -> str:
-    return f"log/{number:08d}.json"
+    """The root counts as number 0."""
+    return f"log/{number:08d}.json" if number else METADATA
+
+
+def record_numbers(location: Location) -> set[int]:
+    names = (re.fullmatch(r"log/(\d{8})\.json", file.key) for file in location.list("log"))
+    return {int(name[1]) for name in names if name}
 
 
 def next_record(files: list[bytes], origin: Origin, entry: Entry) -> bytes:
     """The file that follows the root and the records so far."""
     record = Record(number=len(files), previous=_sha256(files[-1]), origin=origin, entry=entry)
     return _seal(record.model_dump_json().encode())
+
+
+def in_format(root: bytes, version: int) -> bytes:
+    """The same root, declaring this version of the format."""
+    declared = f'"version":{version},"needs":"{FORMATS[version]}"'.encode()
+    return re.sub(rb'"version":\d+,"needs":"[^"]*"', declared, root, count=1)
+
+
+def follows(record: Record, before: bytes) -> bool:
+    """Whether a record was written after this file. A root may have changed format since."""
+    variants = [in_format(before, version) for version in FORMATS] if record.number == 1 else []
+    if variants and before not in variants:
+        return False
+    return record.previous in map(_sha256, variants or [before])
+
+
+def decode_record(location: Location, number: int, data: bytes | None) -> Record:
+    key = record_key(number)
+    if data is None:
+        raise location.damaged(key, "is missing, though later records exist")
+    body = data[len(_seal(b"")) - 2 : -2]
+    if data != _seal(body):
+        raise location.damaged(key, "does not match its checksum")
+    try:
+        return Record.model_validate_json(body)
+    except ValidationError as error:
+        if is_unknown(error):
+            fields = json.loads(body)
+            with suppress(ValidationError):
+                return Record.model_validate(fields | {"entry": Unknown(content=fields["entry"])})
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise location.damaged(key, f"breaks the schema at {where}") from None
 
 
 class Log:
@@ -40,10 +82,10 @@ class Log:
             if self.location.listable:
                 return
 
-    def append(self, entry: Entry) -> bool:
+    def append(self, entry: Entry, origin: Origin | None = None) -> bool:
         """Try to add a record. False means that someone else was first: look again, and retry."""
         number = len(self.records) + 1
-        key, data = record_key(number), next_record(self.files, current_origin(), entry)
+        key, data = record_key(number), next_record(self.files, origin or current_origin(), entry)
         # A retried request can report our own first attempt as another writer's record.
         if self.location.create(key, data) or self._get(number) == data:
             self.location.sync([key])
@@ -59,10 +101,13 @@ class Log:
         """The last record in sight, though some below it may be missing."""
         last = len(self.records)
         if self.location.listable:
-            names = (re.fullmatch(r"log/(\d{8})\.json", f.key) for f in self.location.list("log"))
-            numbers = {int(name[1]) for name in names if name}
-            # A listing may miss records that are written while it runs, so allow for some.
-            return min(max(numbers, default=last), len(numbers) + 1000)
+            try:
+                numbers = record_numbers(self.location)
+                # A listing may miss records that are written while it runs, so allow for some.
+                return min(max(numbers, default=last), len(numbers) + 1000)
+            except StoreError:
+                if self.location.listable:  # Otherwise it has just turned out to allow no listing.
+                    raise
         window = range(last + 1, last + 1 + _LOOK_AHEAD)
         sizes = zip(
             window, self.location.each(self.location.size, map(record_key, window)), strict=True
@@ -70,20 +115,9 @@ class Log:
         return max((number for number, size in sizes if size is not None), default=last)
 
     def _accept(self, number: int, data: bytes | None) -> None:
-        key = record_key(number)
-        if data is None:
-            raise self.location.damaged(key, "is missing, though later records exist")
-        body = data[len(_seal(b"")) - 2 : -2]
-        if data != _seal(body):
-            raise self.location.damaged(key, "does not match its checksum")
-        try:
-            record = Record.model_validate_json(body)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"]))
-            raise self.location.damaged(key, f"breaks the schema at {where}") from None
-        if record.number != number or record.previous != _sha256(self.files[-1]):
-            before = record_key(number - 1) if number > 1 else "zarr.json"
+        record = decode_record(self.location, number, data)
+        if data is None or record.number != number or not follows(record, self.files[-1]):
+            before, key = record_key(number - 1), record_key(number)
             raise self.location.damaged(before, f"is not the file that {key} was written after")
         self.records.append(record)
         self.files.append(data)

@@ -3,6 +3,7 @@
 import getpass
 import os
 import sys
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
@@ -38,7 +39,10 @@ def current_origin() -> "Origin":
 
 @cache
 def _versions() -> dict[str, str]:
-    from importlib.metadata import version
+    from importlib.metadata import PackageNotFoundError, version
 
-    own = {"hiczarr": __version__, "python": sys.version.split()[0]}
-    return own | {name: version(name) for name in _LIBRARIES}
+    program = {"hiczarr": __version__, "python": sys.version.split()[0]}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):  # JAX has no wheel for some machines.
+            program[name] = version(name)
+    return program

@@ -2,14 +2,14 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from xxhash import xxh3_128_hexdigest
 
+from hiczarr.errors import DamageError
 from hiczarr.schema.base import Document
 from hiczarr.schema.store import File, Manifest
 from hiczarr.store.location import (
@@ -17,6 +17,7 @@ from hiczarr.store.location import (
     MAX_JSON_BYTES,
     METADATA,
     Location,
+    background,
     decode_group,
     is_group,
 )
@@ -29,15 +30,10 @@ if TYPE_CHECKING:
 
 D = TypeVar("D", bound=Document)
 
-_manifests: OrderedDict[tuple[str, str, File], dict[str, File]] = OrderedDict()
+_manifests: OrderedDict[object, dict[str, File]] = OrderedDict()
 _MANIFESTS_KEPT = 512
 _MAX_INFLATION = 2000
 """An array past `MAX_FILE_BYTES` may declare this many times the bytes that it stores."""
-
-
-@cache
-def _readers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(8, thread_name_prefix="hiczarr-read")
 
 
 def describe(data: bytes | memoryview) -> File:
@@ -51,6 +47,14 @@ def read_checked(location: Location, key: str, expected: File) -> bytes:
     if data is None or describe(data) != expected:
         raise location.damaged(key, "does not match its checksum")
     return data
+
+
+def is_intact(location: Location, key: str, expected: File) -> bool:
+    try:
+        read_checked(location, key, expected)
+    except DamageError:
+        return False
+    return True
 
 
 def check_length(location: Location, key: str, size: int | None, expected: File) -> None:
@@ -68,16 +72,18 @@ class RunData:
     path: str
     contents: File | dict[str, File]
     """The run's manifest or, while it is being written, its files so far."""
+    restored: tuple[tuple[str, File], ...] = ()
+    """Files whose checksums in the manifest no longer hold."""
 
     @property
     def files(self) -> dict[str, File]:
         if isinstance(self.contents, dict):
             return self.contents
         # Each task gets its own copy of this object, so the process keeps the manifest.
-        key = (self.location.name, self.path, self.contents)
+        key = (self.location.name, self.path, self.contents, self.restored)
         files = _manifests.get(key)
         if files is None:
-            files = _manifests[key] = self.manifest().files
+            files = _manifests[key] = self.manifest().files | dict(self.restored)
             if len(_manifests) > _MANIFESTS_KEPT:
                 _manifests.popitem(last=False)
         return files
@@ -121,8 +127,8 @@ class RunData:
             if size > MAX_FILE_BYTES or count > len(self.files):
                 raise ValueError(f"its shape {grid.shape} is more than the run's files can hold")
             if count * size > MAX_FILE_BYTES:
-                own = (file.size for key, file in self.files.items() if key.startswith(f"{name}/"))
-                if count * size > sum(own) * _MAX_INFLATION:
+                sizes = (f.size for key, f in self.files.items() if key.startswith(f"{name}/"))
+                if count * size > sum(sizes) * _MAX_INFLATION:
                     raise ValueError(f"its shape {grid.shape} is more than its chunks can hold")
         return grid
 
@@ -136,14 +142,14 @@ class RunData:
         with self._describing(name):
             values = np.empty((len(span), *grid.shape[1:])[: len(grid.shape)], grid.dtype)
 
-        def fetch(place: tuple[str, tuple, tuple]) -> None:
-            key, within, among = place
+        def fetch(part: tuple[str, tuple, tuple]) -> None:
+            key, within, among = part
             chunk = self._chunk(name, grid, key)
             with self._describing(name):
                 values[among] = grid.decode(chunk)[within]
 
-        places = list(grid.cover(span.start, span.stop))
-        list((_readers().map if len(places) > 1 else map)(fetch, places))
+        parts = list(grid.cover(span.start, span.stop))
+        list((background("read").map if len(parts) > 1 else map)(fetch, parts))
         return values
 
     def array_names(self, group: str = "") -> list[str]:

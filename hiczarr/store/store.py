@@ -4,34 +4,39 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Protocol, Self, TypeAlias
 
 from pydantic import ValidationError
 
-from hiczarr.errors import InputError, StoreError
+from hiczarr.errors import DamageError, InputError, NewerError, StoreError
 from hiczarr.genome import Genome, format_size
 from hiczarr.schema.store import (
     FORMAT_VERSION,
+    MODEL_STEPS,
     RUN_PATH_PATTERN,
     SOURCE_STEPS,
     Citation,
     Drop,
     Entry,
+    File,
+    Origin,
     Recipe,
     Record,
+    Restore,
     Reuse,
     Root,
     Run,
     Tag,
+    Unknown,
 )
 from hiczarr.store.addresses import locate, split_reference
-from hiczarr.store.draft import Draft
+from hiczarr.store.draft import PENDING, Draft
 from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, decode_group, encode_group
-from hiczarr.store.log import Log, record_key
-from hiczarr.store.reader import RunData
+from hiczarr.store.log import Log, in_format, record_key
+from hiczarr.store.reader import RunData, describe, is_intact
 
 _AREAS = {
     "ingest": "cools",
@@ -39,6 +44,7 @@ _AREAS = {
     "impute": "imputed",
     "embed": "embeddings",
     "classify": "models",
+    "reference": "models",
     "predict": "predictions",
     "cluster": "clusters",
     "compare": "comparisons",
@@ -68,6 +74,9 @@ class Store:
         self.tags: dict[str, str] = {}
         self.retired: set[str] = set()
         """The folders that have been dropped."""
+        self.unknown: dict[int, Unknown] = {}
+        """The entries that only a newer hiczarr understands, by the number of their record."""
+        self._restored: dict[str, dict[str, File]] = {}
         self._runs: dict[str, Run] = {}
         self._made: dict[str, Record] = {}
         self._applied = 0
@@ -76,6 +85,11 @@ class Store:
 
     @classmethod
     def open(cls, where: Where) -> Self:
+        return cls._at(location_of(where))._with_its_log()
+
+    @classmethod
+    def open_to_repair(cls, where: Where) -> Self:
+        """As `open`, also if the whole log is lost."""
         return cls._at(location_of(where))
 
     @classmethod
@@ -115,13 +129,24 @@ class Store:
             location.create(METADATA, encode_group(root))
         elif location.size(METADATA) is None:
             raise InputError(f"{location} is no store, yet holds {stray}. Name a new folder.")
-        store = cls._at(location)
+        store = cls._at(location)._with_its_log()
         if (store.genome.chromosomes, store.resolution) != (genome.chromosomes, resolution):
             raise InputError(
                 f"{location} holds {store.genome.name} at {format_size(store.resolution)}, which "
                 f"differs from {genome.name} at {format_size(resolution)}. Use another store."
             )
         return store
+
+    def _with_its_log(self) -> Self:
+        if not self.records and self.location.listable:
+            finished = finished_folders(self.location, (f.key for f in self.location.list()))
+            self.refresh()
+            if finished and not self.records:
+                raise DamageError(
+                    f"{self.location} holds finished runs, but its log is missing. "
+                    "`hiczarr verify --repair` takes them back."
+                )
+        return self
 
     def remove_if_unused(self) -> None:
         """Take back `create` after a first ingest that failed."""
@@ -147,6 +172,9 @@ class Store:
 
     def runs(self, step: str | None = None) -> list[Run]:
         """The runs that exist, in the order in which they were made or last preferred."""
+        for number, entry in self.unknown.items():
+            if step in SOURCE_STEPS and step == entry.step:  # Cells would be wrong without it.
+                raise self.location.newer(f"Record {number} ({step})")
         return [run for run in self._runs.values() if step in (None, run.step)]
 
     def results(self, step: str) -> list[Run]:
@@ -156,6 +184,21 @@ class Store:
     def latest(self, step: str) -> Run | None:
         """The result to take when none is named: the newest, preferring one made for itself."""
         return max(reversed(self.results(step)), key=lambda run: not run.auxiliary, default=None)
+
+    def latest_model(self) -> Run | None:
+        """As `latest`, among the models of every kind."""
+        newest = {run.id for run in map(self.latest, MODEL_STEPS) if run}
+        models = [run for run in reversed(self.runs()) if run.id in newest]
+        return max(models, key=lambda run: not run.auxiliary, default=None)
+
+    def tags_of(self, run_id: str) -> tuple[str, ...]:
+        return tuple(name for name, tagged in self.tags.items() if tagged == run_id)
+
+    def is_claimed(self, run_id: str) -> bool:
+        """Whether something that a newer hiczarr made names this run, and so may need it."""
+        return any(run_id in entry.ids for entry in self.unknown.values()) or any(
+            run_id in run.recipe.parents and run.recipe.is_newer for run in self.runs()
+        )
 
     def find(self, run_id: str) -> Run | None:
         return self._runs.get(run_id)
@@ -168,6 +211,8 @@ class Store:
         """The id that a tag, an id or the start of one stands for, even if the run is gone."""
         wanted = self.tags.get(name, name)
         found = [run_id for run_id in self._made if len(wanted) >= 4 and run_id.startswith(wanted)]
+        if not found and any(wanted == entry.content.get("id") for entry in self.unknown.values()):
+            raise self.location.newer(f"Run {wanted}")
         if len(found) != 1:
             tags = f"Its tags are {', '.join(self.tags)}" if self.tags else "It has no tags"
             raise InputError(
@@ -212,19 +257,46 @@ class Store:
         return [record for run_id, record in self._made.items() if run_id in found]
 
     def read(self, run: Run) -> RunData:
-        return RunData(self.location, run.path, run.manifest)
+        restored = tuple(self._restored.get(run.path, {}).items())
+        return RunData(self.location, run.path, run.manifest, restored)
+
+    def damaged_files(self, run: Run, names: Iterable[str] | None = None) -> list[str]:
+        """Read these files of a run, or all of them, and list the missing and changed ones."""
+        files = self.read(run).files
+
+        def check(name: str) -> bool:
+            return is_intact(self.location, f"{run.path}/{name}", files[name])
+
+        names = list(files if names is None else names)
+        checks = zip(names, self.location.each(check, names), strict=True)
+        return [name for name, intact in checks if not intact]
+
+    def restore_files(self, run: Run, files: Mapping[str, bytes]) -> None:
+        """Put damaged files back. The caller vouches that the content is what it was.
+
+        Another build of a library may write it in other bytes. The log then gets their checksums.
+        """
+        expected = self.read(run).files
+        for name, data in files.items():
+            self.location.replace(f"{run.path}/{name}", data)
+        self.location.sync(f"{run.path}/{name}" for name in files)
+        written = {name: describe(data) for name, data in files.items()}
+        if changed := {name: file for name, file in written.items() if file != expected[name]}:
+            self.record(lambda: Restore(run=run.id, files=changed))
 
     def begin(self, recipe: Recipe, *, resumable: bool = False) -> Draft:
         """Start a run. All who make a resumable one share a folder; others each get their own."""
         if not self.location.writable:
             raise self.location.read_only()
-        base = f"{_AREAS.get(recipe.step, recipe.step)}/{recipe.id}"
+        base = f"{area_of(recipe.step)}/{recipe.id}"
         if not resumable:
             return Draft(self.location, f"{base}-{uuid.uuid4().hex[:8]}")
         paths = (f"{base}-{attempt}" if attempt > 1 else base for attempt in count(1))
         return Draft(self.location, next(p for p in paths if p not in self.retired), True)
 
-    def commit(self, run: Run, check: Callable[["Store"], None] | None = None) -> Run:
+    def commit(
+        self, run: Run, check: Callable[["Store"], None] | None = None, origin: Origin | None = None
+    ) -> Run:
         """Record a finished run. If someone else has made it meanwhile, theirs is returned."""
 
         def decide() -> Run | None:
@@ -240,7 +312,9 @@ class Store:
             return run
 
         self._add_groups(run)
-        self.record(decide)
+        self.record(decide, origin)
+        if self._runs[run.id].path == run.path:
+            self.location.delete([f"{run.path}/{PENDING}"])
         return self._runs[run.id]
 
     def prefer(self, run: Run) -> None:
@@ -254,13 +328,29 @@ class Store:
         if decide() and self.location.writable:
             self.record(decide)
 
-    def record(self, decide: Callable[[], Entry | None]) -> None:
+    def record(self, decide: Callable[[], Entry | None], origin: Origin | None = None) -> None:
         """Append what `decide` returns, asking it again whenever another writer gets in first."""
         self.refresh()
         done = False
         while not done and (entry := decide()):
-            done = self.log.append(entry)
+            if not isinstance(entry, Tag | Reuse | Drop):
+                self.raise_format()
+            done = self.log.append(entry, origin)
             self._apply()
+
+    def raise_format(self) -> None:
+        """Shut out older releases, whose repair would take what follows for damage."""
+        if self.root.version < FORMAT_VERSION:
+            root = self.log.files[0] = in_format(self.log.files[0], FORMAT_VERSION)
+            self.location.replace(METADATA, root)
+            self.location.sync([METADATA])
+            self.root = _decode_root(self.location, root)
+            self.protect_cells()
+
+    def protect_cells(self) -> None:
+        """Make the `.cool` files read-only, which format 1 did not."""
+        files = self.location.list(_AREAS["ingest"])
+        self.location.protect(file.key for file in files if file.key.endswith(".cool"))
 
     def _add_groups(self, run: Run) -> None:
         """Make the root and the run's top folder Zarr groups, if they are not yet."""
@@ -285,10 +375,33 @@ class Store:
                     if (again := self.find(run_id)) and again.step not in SOURCE_STEPS:
                         del self._runs[run_id]
                         self._runs[run_id] = again.model_copy(update={"auxiliary": False})
+                case Restore(run=run_id, files=files) if run_id in self._runs:
+                    self._restored.setdefault(self._runs[run_id].path, {}).update(files)
+                case Unknown() as entry:
+                    self.unknown[record.number] = entry
                 case Drop(paths=paths):
                     self.retired.update(paths)
                     self._runs = {i: r for i, r in self._runs.items() if r.path not in self.retired}
         self._applied = len(self.records)
+
+
+def area_of(step: str) -> str:
+    return _AREAS.get(step, step)
+
+
+def finished_folders(location: Location, keys: Iterable[str]) -> list[str]:
+    """Among listed files, the run folders that have a manifest and are not waiting for a record.
+
+    Read the log after this call: a folder that it then lacks has lost its record.
+    """
+    folders = [
+        folder for key in keys if (folder := run_folder(key)) and key == f"{folder}/{METADATA}"
+    ]
+    return [
+        folder
+        for folder in folders
+        if location.size(f"{folder}/{PENDING}") is None and location.size(f"{folder}/{METADATA}")
+    ]
 
 
 def run_folder(key: str) -> str | None:
@@ -309,7 +422,7 @@ def _decode_root(location: Location, data: bytes) -> Root:
         if attributes.get("format") != "hiczarr":
             raise StoreError(f"The {METADATA} in {location} is not that of a hiczarr store.")
         if attributes["version"] > FORMAT_VERSION:
-            raise StoreError(
+            raise NewerError(
                 f"The {METADATA} in {location} declares store format {attributes['version']}, "
                 f"which needs hiczarr {attributes.get('needs', 'of a later release')} or newer. "
                 f"This one reads formats up to {FORMAT_VERSION}."

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hiczarr.errors import DamageError, InputError
-from hiczarr.schema.store import File, Run
+from hiczarr.schema.store import FORMATS, File, Run
 from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, encode_group
-from hiczarr.store.log import record_key
-from hiczarr.store.reader import RunData, read_checked
-from hiczarr.store.store import area_keys, run_folder
+from hiczarr.store.log import in_format, record_key
+from hiczarr.store.reader import read_checked
+from hiczarr.store.store import Store, area_keys, run_folder
 
 _STREAMS = 8
 
@@ -27,28 +27,27 @@ class Contents:
     """Dropped folders, which an earlier attempt at the same copy may have begun on."""
 
 
-def stored_files(location: Location, runs: Sequence[Run]) -> dict[str, File]:
+def stored_files(store: Store, runs: Sequence[Run]) -> dict[str, File]:
     """Every file of these runs, by its key in the store."""
     return {
         f"{run.path}/{name}": file
         for run in runs
-        for name, file in (
-            RunData(location, run.path, run.manifest).files | {METADATA: run.manifest}
-        ).items()
+        for name, file in (store.read(run).files | {METADATA: run.manifest}).items()
     }
 
 
 def check_destination(destination: Location, contents: Contents) -> None:
-    """Allow only an empty place, or an unfinished or earlier copy of the same history."""
+    """Allow only an empty location, or an unfinished or earlier copy of the same history."""
     if not destination.writable:
         raise InputError(
             f"{destination} is read-only for you. Copy to a folder of your own or s3://."
         )
-    expected = {record_key(n) if n else METADATA: data for n, data in enumerate(contents.log)}
+    expected = {record_key(n): [data] for n, data in enumerate(contents.log)}
+    expected[METADATA] = [in_format(contents.log[0], version) for version in FORMATS]
     keys = [file.key for file in destination.list()]
     chain = [key for key in keys if key == METADATA or re.fullmatch(r"log/\d+\.json", key)]
     found = destination.each(lambda key: destination.get(key, MAX_JSON_BYTES), chain)
-    if any(data != expected.get(key) for key, data in zip(chain, found, strict=True)):
+    if any(data not in expected.get(key, ()) for key, data in zip(chain, found, strict=True)):
         raise InputError(f"{destination} holds a store with another history. Name a new place.")
     if METADATA in keys and record_key(1) in keys:
         return
@@ -92,8 +91,11 @@ def copy_log(destination: Location, contents: Contents) -> None:
     groups = dict.fromkeys(area_keys(contents.runs), encode_group())
     for key, data in groups.items():
         _replace(destination, key, data)
+    # An earlier copy takes on a raised format before the records that need it.
+    if destination.size(METADATA) is not None:
+        _replace(destination, METADATA, contents.log[0])
     for number in [*range(1, len(contents.log)), 0]:
-        key, data = record_key(number) if number else METADATA, contents.log[number]
+        key, data = record_key(number), contents.log[number]
         destination.create(key, data)
         if destination.get(key, MAX_JSON_BYTES) != data:
             raise InputError(f"Someone added to {destination} while it was being copied to.")
@@ -102,8 +104,7 @@ def copy_log(destination: Location, contents: Contents) -> None:
 
 def _replace(location: Location, key: str, data: bytes) -> None:
     if not location.create(key, data) and location.get(key) != data:
-        location.delete([key])
-        location.create(key, data)
+        location.replace(key, data)
     if location.get(key) != data:
         raise location.damaged(key, "does not read back as it was written")
 

@@ -6,13 +6,12 @@ from pathlib import Path
 import pytest
 
 import hiczarr
-from hiczarr.schema.store import FORMAT_VERSION
 from tests.archives.reading import everything
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.zip")), ids=lambda p: p.stem)
 def archive(request):
-    return Path(__file__).with_name(f"format-{request.param}.zip")
+    return request.param
 
 
 def test_it_reads_as_it_did(archive):

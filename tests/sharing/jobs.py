@@ -17,3 +17,15 @@ def contents(where):
     """The checksum of every file of every run, by run id."""
     store = Store.open(where)
     return {run.id: store.read(run).files for run in store.runs()}
+
+
+def overwrite(path, data):
+    """Also a file that is read-only."""
+    path.unlink(missing_ok=True)
+    path.write_bytes(data)
+
+
+def flip(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) * 2 // 3] ^= 1
+    overwrite(path, data)

@@ -13,18 +13,11 @@ from hiczarr.execution.job import Job
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.store import Recipe
 from hiczarr.store.store import Store
-from tests.sharing.jobs import contents
-
-
-def flip(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) * 2 // 3] ^= 1
-    path.write_bytes(data)
-
+from tests.sharing.jobs import contents, flip, overwrite
 
 HARMS = {
     "deleted": lambda path: path.unlink(),
-    "truncated": lambda path: path.write_bytes(path.read_bytes()[:-3]),
+    "truncated": lambda path: overwrite(path, path.read_bytes()[:-3]),
     "flipped": flip,
 }
 
@@ -48,7 +41,7 @@ def test_verify_names_every_kind_of_damaged_file(atlas, harm):
         deep = harm == "flipped" and not key.endswith(".json")
         problems = hiczarr.verify(atlas, deep=deep).problems
         assert any(key in problem.message for problem in problems), (key, problems)
-        (atlas / key).write_bytes(whole)
+        overwrite(atlas / key, whole)
     assert hiczarr.verify(atlas, deep=True).ok
 
 
@@ -74,13 +67,11 @@ def test_a_command_that_meets_damage_names_it(atlas, cli, monkeypatch, harm, pat
     assert str(path.relative_to(atlas)) in cli(command[0], atlas, *command[1:], fails=True).err
 
 
-def test_only_the_loss_of_the_newest_record_reads_as_an_earlier_state(atlas):
+def test_a_damaged_newest_record_is_no_earlier_state(atlas):
     newest = max(atlas.glob("log/0*"))
     flip(newest)
     with pytest.raises(DamageError, match=newest.name):
         Store.open(atlas)
-    newest.unlink()
-    assert Store.open(atlas).tags == {}
 
 
 def test_a_gap_is_found_without_a_listing(atlas, website):
@@ -132,7 +123,7 @@ def test_broken_lineage_is_found(study):
 
 def test_a_newer_format_is_refused_with_the_version_that_it_needs(atlas, cli):
     root = json.loads((atlas / "zarr.json").read_text())
-    root["attributes"] |= {"version": 2, "needs": "3.1.0", "novelty": True}
+    root["attributes"] |= {"version": 99, "needs": "3.1.0", "novelty": True}
     (atlas / "zarr.json").write_text(json.dumps(root))
     assert "needs hiczarr 3.1.0" in cli("info", atlas, fails=True).err
 

@@ -1,5 +1,6 @@
 """The same answers from a folder, a bucket, a web server and a zip, and copies between them."""
 
+import errno
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import hiczarr
 from hiczarr.errors import DamageError
 from hiczarr.store.store import Store
 from tests.processes import Command
-from tests.sharing.jobs import analysis, contents
+from tests.sharing.jobs import analysis, contents, overwrite
 
 
 @pytest.fixture(params=["http", "zip", "zip over http", "bucket"])
@@ -110,7 +111,7 @@ def test_an_interrupted_copy_is_no_store_until_it_is_resumed(atlas, tmp_path, cl
     copy = tmp_path / "copy.zarr"
     Command(tmp_path, ["copy", atlas, copy], signal=signal.SIGKILL, at=150).wait()
     cli("info", copy, fails=True)
-    min(copy.glob("cools/*/*.cool")).write_bytes(b"torn")
+    overwrite(min(copy.glob("cools/*/*.cool")), b"torn")
     resumed = cli("copy", atlas, copy, "--json").json
     assert 0 < resumed["sent"] < resumed["size"]
     assert hiczarr.verify(copy, deep=True).ok
@@ -134,7 +135,7 @@ def test_a_copy_overwrites_nothing(atlas, study, tmp_path, cli):
 
 def test_damage_is_not_copied(atlas, tmp_path, cli):
     cool = min(atlas.glob("cools/*/*.cool"))
-    cool.write_bytes(bytes(cool.stat().st_size))
+    overwrite(cool, bytes(cool.stat().st_size))
     assert cool.name in cli("copy", atlas, tmp_path / "copy.zarr", fails=True).err
     assert not Store.exists(tmp_path / "copy.zarr")
 
@@ -142,7 +143,7 @@ def test_damage_is_not_copied(atlas, tmp_path, cli):
 def test_a_moved_store_is_whole(atlas, tmp_path):
     os.rename(atlas, tmp_path / "elsewhere")  # noqa: PTH104
     assert hiczarr.verify(tmp_path / "elsewhere", deep=True).ok
-    assert json.loads((tmp_path / "elsewhere/zarr.json").read_text())["attributes"]["version"] == 1
+    assert json.loads((tmp_path / "elsewhere/zarr.json").read_text())["attributes"]["version"] == 2
 
 
 def test_a_model_is_never_copied_among_the_contacts_of_an_unfinished_copy(atlas, tmp_path, cli):
@@ -178,3 +179,57 @@ def test_a_server_that_answers_every_path_is_an_error(atlas, website):
     website.fallback = "/atlas.zarr/index.html"
     with pytest.raises(DamageError, match="checksum"):
         Store.open(f"{website.url}/atlas.zarr")
+
+
+@pytest.mark.parametrize("quirk", ["no Content-Length", "403 for an absent file"])
+def test_a_web_server_with_a_quirk_is_read(study, website, tmp_path, cli, quirk):
+    cli("copy", study, tmp_path / "study.zip")
+    if quirk == "no Content-Length":
+        website.withheld.add("Content-Length")
+    else:
+        website.trouble = lambda path: None if (tmp_path / path[1:]).exists() else 403
+    for name in ("study.zarr", "study.zip"):
+        assert cli("cells", f"{website.url}/{name}").out == cli("cells", study).out
+        assert hiczarr.verify(f"{website.url}/{name}").ok
+
+
+def test_a_forbidden_record_is_no_end_of_the_log(study, website, cli):
+    newest = max(study.glob("log/0*")).name
+    website.trouble = lambda path: 403 if path.endswith(newest) else None
+    assert "403" in cli("info", f"{website.url}/study.zarr", fails=True).err
+
+
+@pytest.mark.parametrize("quirk", [{"region": "eu-west-2"}, {"allows_listing": False}])
+def test_a_bucket_with_a_quirk_is_read(study, odd_service, cli, quirk):
+    files = (path for path in study.rglob("*") if path.is_file())
+    odd_service.files = {str(path.relative_to(study.parent)): path.read_bytes() for path in files}
+    vars(odd_service).update(quirk)
+    assert cli("cells", "s3://tests/study.zarr").out == cli("cells", study).out
+    assert hiczarr.verify("s3://tests/study.zarr").ok
+
+
+def test_a_service_that_ignores_conditions_is_never_written_to(study, odd_service, cli):
+    assert "If-None-Match" in cli("copy", study, "s3://tests/study.zarr", fails=True).err
+    assert odd_service.files == {}
+
+
+def test_without_hard_links_a_store_is_copied_but_not_added_to(study, tmp_path, monkeypatch, cli):
+    def refuse(source, target):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    for name in ("copy.zip", "copy.zarr"):
+        cli("copy", study, tmp_path / name)
+        assert hiczarr.verify(tmp_path / name, deep=True).ok
+    assert "hard links" in cli("qc", study, "--min-contacts", 5, fails=True).err
+
+
+def test_what_a_file_manager_leaves_does_not_fill_a_folder(study, simulated, tmp_path, cli):
+    for name in ("copy", "new"):
+        (tmp_path / name).mkdir()
+        for clutter in (".DS_Store", "._notes", "Thumbs.db"):
+            (tmp_path / name / clutter).write_text("clutter")
+    cli("copy", study, tmp_path / "copy")
+    cell = min((simulated / "contacts").iterdir())
+    cli("ingest", tmp_path / "new", cell, "--genome", simulated / "chrom.sizes")
+    assert (tmp_path / "new/.DS_Store").exists()

@@ -1,10 +1,13 @@
 """Each kind of location, against real folders, archives and servers."""
 
 import base64
+import errno
 import os
 import pickle
 import shutil
 import stat
+import subprocess
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -201,3 +204,36 @@ def test_redact(text, shown):
 )
 def test_split_reference(text, parts):
     assert split_reference(text) == parts
+
+
+def test_a_group_that_a_container_lacks_does_not_stop_a_write(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    os.chown(tmp_path, -1, 4242 if os.geteuid() == 0 else os.getgroups()[-1])
+    monkeypatch.setattr(os, "chown", refuse)
+    assert locate(tmp_path).create("a/b", b"data")
+    assert (tmp_path / "a/b").read_bytes() == b"data"
+
+
+INTERRUPTED_WRITER = """
+import sys, threading
+from hiczarr.store.addresses import locate
+from hiczarr.store.draft import Draft
+
+start = threading.Thread.start
+def start_then_interrupt(thread):
+    start(thread)
+    raise KeyboardInterrupt
+threading.Thread.start = start_then_interrupt
+draft = Draft(locate(sys.argv[1]), "run")
+try:
+    draft.write_file("file", b"")
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+def test_ctrl_c_while_a_writer_thread_starts_does_not_hang(tmp_path):
+    command = [sys.executable, "-c", INTERRUPTED_WRITER, tmp_path]
+    assert subprocess.run(command, timeout=60).returncode == 130

@@ -9,11 +9,11 @@ from hiczarr.dataset.naming import warn_if_outdated
 from hiczarr.errors import InputError, ResourceError
 from hiczarr.execution.allowance import format_bytes
 from hiczarr.execution.progress import track
-from hiczarr.schema.store import Citation, Entry, Run, Tag
+from hiczarr.schema.store import FORMAT_VERSION, MODEL_STEPS, Citation, Entry, Run, Tag
 from hiczarr.store.archive import Archive, pack
 from hiczarr.store.folder import Folder
 from hiczarr.store.location import Location
-from hiczarr.store.log import next_record
+from hiczarr.store.log import in_format, next_record
 from hiczarr.store.reader import read_checked
 from hiczarr.store.store import Store, Where, location_of
 from hiczarr.store.transfer import Contents, check_destination, copy_files, copy_log, stored_files
@@ -41,11 +41,13 @@ def copy(store: Where, destination: Where) -> Copy:
     contents = _one_result(source, name) if name else whole
     target = location_of(destination)
     if isinstance(target, Archive):
-        return _copy_to_zip(source.location, target, contents)
-    return _copy(source.location, target, contents, str(target))
+        return _copy_to_zip(source, target, contents)
+    return _copy(source, target, contents, str(target))
 
 
-def _copy(source: Location, target: Location, contents: Contents, name: str) -> Copy:
+def _copy(source: Store, target: Location, contents: Contents, name: str) -> Copy:
+    if isinstance(target, Folder):
+        target.sole_writer = True
     check_destination(target, contents)
     files = stored_files(source, contents.runs)
     size = sum(file.size for file in files.values())
@@ -56,14 +58,16 @@ def _copy(source: Location, target: Location, contents: Contents, name: str) -> 
         )
     sent = 0
     with track("Copying", size) as advance:
-        for moved, file in zip(copy_files(source, target, files), files.values(), strict=True):
+        for moved, file in zip(
+            copy_files(source.location, target, files), files.values(), strict=True
+        ):
             sent += moved
             advance(file.size)
     copy_log(target, contents)
     return Copy(name, len(contents.runs), len(files), size, sent)
 
 
-def _copy_to_zip(source: Location, target: Archive, contents: Contents) -> Copy:
+def _copy_to_zip(source: Store, target: Archive, contents: Contents) -> Copy:
     if "://" in target.name:
         raise InputError(f"{target}: write the zip file to a folder, and upload it from there.")
     path = Path(target.name).expanduser()
@@ -80,9 +84,9 @@ def _copy_to_zip(source: Location, target: Archive, contents: Contents) -> Copy:
         shutil.rmtree(staging)
     result = _copy(source, gathered, contents, str(target))
     pack(gathered, packed)
-    written = Store.open(packed).location
+    written = Store.open(packed)
     for key, file in stored_files(written, contents.runs).items():
-        read_checked(written, key, file)
+        read_checked(written.location, key, file)
     packed.rename(path)
     shutil.rmtree(staging)
     return result
@@ -93,7 +97,7 @@ def _one_result(store: Store, name: str) -> Contents:
     run = store.resolve(name)
     warn_if_outdated(run, Cells.of(store))
     lineage = store.lineage([run.id])
-    if run.step == "classify":
+    if run.step in MODEL_STEPS:
         held = {run.id, *(needed.id for needed in store.inputs(run, "projection"))}
     else:
         then = store.records[: lineage[-1].number]
@@ -105,7 +109,7 @@ def _one_result(store: Store, name: str) -> Contents:
         tagging = Tag(name=name, run=run.id)
         lineage.append([record for record in store.records if record.entry == tagging][-1])
 
-    log, runs = store.log.files[:1], []
+    log, runs = [in_format(store.log.files[0], FORMAT_VERSION)], []
     for record in lineage:
         entry: Entry = record.entry
         if isinstance(entry, Run):

@@ -5,17 +5,20 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from hiczarr.errors import InputError, ResourceError
+from hiczarr.schema.base import Parameters, declared
 from hiczarr.schema.store import SOURCE_STEPS, Drop, Run
+from hiczarr.steps.admin.recovery import Unrecorded, obstacle, unrecorded_runs
 from hiczarr.store.draft import FOLDER
 from hiczarr.store.location import Listed
-from hiczarr.store.store import Store, Where, run_folder
+from hiczarr.store.store import Store, Where, area_of, run_folder
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
-Kind = Literal["unfinished", "dropped", "leftover"]
+Kind = Literal["unfinished", "dropped", "leftover", "unrecorded", "newer"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Garbage:
     files: int
     size: int
     spared: bool
-    """It was written to within the grace period, so a job may still be at work on it."""
+    """A job may still be at work on it. `unrecorded` and `newer` folders are always spared."""
 
 
 @dataclass(frozen=True)
@@ -45,23 +48,34 @@ def gc(
     """List what unfinished and dropped runs take up, and with `yes` remove it.
 
     `drop` names finished results to give up; what was made from them stays. Unfinished runs
-    written to within `grace` are spared.
+    written to within `grace` are spared. So are finished runs whose records are lost, and all that
+    a newer hiczarr made.
     """
     oldest_kept = time.time() - _seconds(grace)
     opened = Store.open(store)
     if yes and not opened.location.writable:
         raise opened.location.read_only()
-    dropping = [opened.resolve(name) for name in ([drop] if isinstance(drop, str) else drop)]
+    listing = list(opened.location.list())
+    # This reads the log again, so that a run which finished during the listing counts as such.
+    unrecorded = unrecorded_runs(opened, listing)
+    names = [drop] if isinstance(drop, str) else drop
+    given_up = {lost.path for lost in unrecorded if lost.id in names and not lost.newer}
+    for lost in unrecorded:
+        if lost.path in given_up and not obstacle(opened, lost):
+            raise InputError(f"Run {lost.id} has lost its record. Run `hiczarr verify --repair`.")
+    ids = {lost.id for lost in unrecorded if lost.path in given_up}
+    dropping = [opened.resolve(name) for name in names if name not in ids]
     _check_droppable(opened, dropping)
 
-    found = _find(opened, dropping)
+    found = _find(opened, listing, given_up | {run.path for run in dropping}, unrecorded)
     garbage = [
         Garbage(
             path,
             kind,
             len(files),
             sum(file.size for file in files),
-            kind != "dropped" and max(file.modified for file in files) > oldest_kept,
+            kind in ("unrecorded", "newer")
+            or (kind != "dropped" and max(file.modified for file in files) > oldest_kept),
         )
         for (path, kind), files in sorted(found.items())
     ]
@@ -75,20 +89,33 @@ def gc(
     return Collection(garbage, yes)
 
 
-def _find(store: Store, dropping: list[Run]) -> dict[tuple[str, Kind], list[Listed]]:
+def _find(
+    store: Store, listing: list[Listed], dropping: set[str], unrecorded: list[Unrecorded]
+) -> dict[tuple[str, Kind], list[Listed]]:
     """Only what hiczarr wrote is garbage. Other files in the store are never touched."""
-    files = list(store.location.list())
-    store.refresh()  # After the listing, so that a run which finished during it counts as such.
-    dropped = store.retired | {run.path for run in dropping}
     live = {run.path for run in store.runs()}
+    lost = {item.path: item for item in unrecorded}
+    areas = {area_of(kind.step) for kind in declared(Parameters)}
+
+    @cache
+    def kind_of(folder: str) -> Kind | None:
+        area, _, name = folder.partition("/")
+        if folder in live and folder not in dropping:
+            return None
+        if any(name[:16] in entry.ids for entry in store.unknown.values()):
+            return "newer"
+        if folder in dropping or folder in store.retired:
+            return "dropped"
+        if folder in lost:
+            return "newer" if lost[folder].newer else "unrecorded"
+        return "unfinished" if area in areas else "newer"
+
     found: dict[tuple[str, Kind], list[Listed]] = defaultdict(list)
-    for file in files:
+    for file in listing:
         folder = run_folder(file.key)
-        if folder in dropped:
-            found[folder, "dropped"].append(file)
-        elif folder and folder not in live:
-            found[folder, "unfinished"].append(file)
-        elif re.search(rf"\.[0-9a-f]{{32}}\.partial$|/{FOLDER}/\d+-\d+-\d+$", file.key):
+        if folder and (kind := kind_of(folder)):
+            found[folder, kind].append(file)
+        elif re.search(rf"\.[0-9a-f]{{32}}\.partial$|/{FOLDER}/(\d+-\d+-\d+|record)$", file.key):
             found[folder or ".", "leftover"].append(file)
     return found
 
@@ -104,8 +131,8 @@ def _retire(
     def decide() -> Drop | None:
         _check_droppable(store, dropping)
         live = {run.path for run in store.runs()}
-        unfinished = {item.path for item in doomed if item.kind == "unfinished"} - live
-        paths = (unfinished | {run.path for run in dropping}) - store.retired
+        unused = {item.path for item in doomed if item.kind != "leftover"} - live
+        paths = (unused | {run.path for run in dropping}) - store.retired
         return Drop(paths=tuple(sorted(paths))) if paths else None
 
     try:
@@ -125,7 +152,11 @@ def _check_droppable(store: Store, runs: list[Run]) -> None:
                 f"Run {run.id} ({run.step}) holds what was given to the store, and cannot be "
                 "computed again. Only results can be dropped."
             )
-        if tags := [name for name, tagged in store.tags.items() if tagged == run.id]:
+        if run.recipe.is_newer or store.is_claimed(run.id):
+            raise InputError(
+                f"A newer hiczarr made run {run.id} or relies on it. Upgrade, and drop it then."
+            )
+        if tags := store.tags_of(run.id):
             raise InputError(
                 f"Run {run.id} is tagged {tags[0]}. Remove that with `hiczarr tag --delete` first."
             )

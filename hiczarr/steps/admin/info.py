@@ -17,6 +17,9 @@ class Result:
     outdated: tuple[str, ...]
     """What has changed since it was made."""
     aside: bool
+    """It was made for a comparison."""
+    newer: bool = False
+    """A newer hiczarr made it."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,10 @@ def info(store: Where) -> Info:
             run.recipe.title,
             run.size,
             run.summary,
-            tuple(name for name, tagged in opened.tags.items() if tagged == run.id),
+            opened.tags_of(run.id),
             changes.since(run),
             run.auxiliary,
+            run.recipe.is_newer,
         )
         for run in opened.runs()
         if run.step not in SOURCE_STEPS

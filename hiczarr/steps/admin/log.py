@@ -107,16 +107,16 @@ def _facts(store: Store, run_id: str) -> dict[str, JsonValue]:
         entry = record.entry
         assert isinstance(entry, Run | Citation)
         recipe = entry.recipe
-        own: dict[str, JsonValue] = {**recipe.parameters, "algorithm": recipe.algorithm}
+        settings: dict[str, JsonValue] = {**recipe.parameters, "algorithm": recipe.algorithm}
         if recipe.uses:
-            own |= {"batches": " ".join(recipe.uses.batches), "qc verdicts": recipe.uses.qc}
-            own |= {f"column {name}": digest for name, digest in recipe.uses.columns.items()}
+            settings |= {"batches": " ".join(recipe.uses.batches), "qc verdicts": recipe.uses.qc}
+            settings |= {f"column {name}": digest for name, digest in recipe.uses.columns.items()}
         if entry.id == run_id:
-            own |= {**recipe.digests}
+            settings |= {**recipe.digests}
             facts |= dict(
                 flattened({"result": entry.summary, "version": {**record.origin.versions}})
             )
-        for subject, value in flattened({recipe.step: own}):
+        for subject, value in flattened({recipe.step: settings}):
             facts.setdefault(subject, value)
     return facts
 

@@ -52,7 +52,7 @@ def tag(
 
 
 def _newest_result(store: Store) -> Run:
-    if model := store.latest("classify"):
+    if model := store.latest_model():
         return model
     results = [run for run in store.runs() if run.step not in SOURCE_STEPS]
     if not results:
