@@ -20,7 +20,7 @@ def cells(
         Path | None,
         Option(
             metavar="TABLE",
-            help="Add or correct values from this TSV, CSV or xlsx, whose first column names the "
+            help="Add or correct values from this TSV, CSV, xlsx or h5ad, whose rows name the "
             "cells. A blank removes a value; other cells and columns stay as they are.",
         ),
     ] = None,
@@ -43,7 +43,19 @@ def cells(
         bool,
         Option("--keep-spellings", help="Keep apart values that differ only in case or spacing."),
     ] = False,
+    by: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="The rows of TABLE name values of this column, such as clusters, and not cells.",
+        ),
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Take every value of TABLE, even over a newer one.")
+    ] = False,
     out: options.Out = None,
+    where: options.Where = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """List the cells, or add and correct their labels.
@@ -54,21 +66,16 @@ def cells(
     Example:
 
         hiczarr cells study.zarr --cells corrected.xlsx
+        hiczarr cells study.zarr --cells names.tsv --by cluster
     """
+    given = options.given(locals())
     import sys
 
     from hiczarr.cli.output import say_json
     from hiczarr.steps.cells import cells as run
 
-    frame = run(
-        store,
-        cells=cells,
-        rename=_renames(rename or []),
-        drop=drop or (),
-        missing=missing or (),
-        keep_spellings=keep_spellings,
-        out=out,
-    )
+    given["rename"] = _renames(rename or [])
+    frame = run(**given)
     if json:
         say_json(frame.to_dict("records"))
     elif cells or drop or out:
@@ -98,7 +105,7 @@ def _say_all(frame: "DataFrame") -> None:
     from hiczarr.text import visible
 
     text = io.StringIO()
-    write_rows(text, frame)
+    write_rows(text, frame.assign(**frame.attrs))
     sys.stdout.write(re.sub(r"[^\t\n]+", lambda field: visible(field[0]), text.getvalue()))
 
 

@@ -6,21 +6,33 @@ import logging
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from textwrap import dedent, indent
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from hiczarr.cli.output import Notes, note, say, show_progress
-from hiczarr.errors import DamageError, HiczarrError
+from hiczarr.errors import DamageError, HiczarrError, InputError
 from hiczarr.execution import progress
 from hiczarr.execution.task import SINGLE_THREADED
 from hiczarr.steps import VERBS
 from hiczarr.store import credentials, origin
 from hiczarr.version import __version__
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse an option given twice, of which the first would be ignored."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple and not ctx.resilient_parsing:
+                raise InputError(f"{option.opts[0]} is given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 def build_app(commands: Sequence[str] = VERBS) -> typer.Typer:
@@ -37,7 +49,8 @@ def build_app(commands: Sequence[str] = VERBS) -> typer.Typer:
         text, examples = re.split(r"Examples?:", inspect.getdoc(function) or "")
         # A leading \b keeps a paragraph's line breaks.
         epilog = "\b\nExample:\n" + indent(dedent(examples).strip(), "  ")
-        app.command(name, help=text, epilog=epilog, short_help=text.partition("\n")[0])(function)
+        summary = text.partition("\n")[0]
+        app.command(name, cls=_Command, help=text, epilog=epilog, short_help=summary)(function)
     return app
 
 

@@ -57,7 +57,6 @@ Chromosomes = Annotated[
         "or all for the papers' methods.",
     ),
 ]
-Workers = Annotated[int | None, option("N", "How many cores to use. By default, all allowed.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of all that is random.")]
 Resolution = Annotated[
     str | None,

@@ -33,6 +33,17 @@ def qc(
     max_empty_chromosomes: Annotated[
         int | None, option("N", "The most chromosomes without a contact.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        option(
+            "CONDITION",
+            "Make these cells fail, as in batch=b3, or a file of names. Repeated, all must hold.",
+        ),
+    ] = None,
+    reason: Annotated[str | None, option("TEXT", "Why those cells are excluded.")] = None,
+    include: Annotated[
+        list[str] | None, option("CONDITION", "Undo the exclusion of these cells, or of all.")
+    ] = None,
     label: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Count by this column. By default, label or cell_type."),
@@ -41,16 +52,19 @@ def qc(
         bool, Option("--dry-run", help="Show what the rules would do, and record nothing.")
     ] = False,
     out: options.Out = None,
+    where: options.Where = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Show or change which cells pass quality control.
 
     Limits that you give replace those in force, and the others stay. A failed cell is left out of
-    fitting and scoring, but is still imputed, placed and predicted.
+    fitting and scoring, but is still imputed, embedded and predicted.
 
     Example:
 
         hiczarr qc study.zarr --min-contacts 2000 --label cell_type
+        hiczarr qc study.zarr --exclude batch=b3 --reason 'failed ligation'
     """
     given = options.given(locals())
     from hiczarr.cli.output import say_json

@@ -3,33 +3,55 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
+from functools import partial
 from itertools import compress
 
-from hiczarr.dataset.cells import Cells, rules_in_force
+from hiczarr.dataset.cells import Cells, exclusions, rules_in_force
+from hiczarr.dataset.edits import make_after
 from hiczarr.execution.job import Job
-from hiczarr.schema.cells import RuleChange, Rules
+from hiczarr.schema.cells import Exclusions, RuleChange, Rules
 from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
-from hiczarr.schema.store import Recipe, Run, Summary
+from hiczarr.schema.store import Recipe, Run, Summary, digest_of
 from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
 
 _LABEL_COLUMNS = ("label", "cell_type", "celltype", "cell type", "type")
 
 
-def record_rules(job: Job, change: RuleChange) -> Run | None:
-    """Put changed rules in force. A change that leaves them as they are records nothing."""
-    job.store.refresh()
-    current = rules_in_force(job.store)
-    rules = change.applied_to(current)
-    if rules == current:
-        return None
-    # Naming the rules before makes a return to older ones a new run, not an old one reused.
-    previous = job.store.runs("qc")[-1:]
+def record_rules(
+    job: Job, change: RuleChange, excluded: Mapping[str, str | None] | None = None
+) -> Run | None:
+    """Put changed rules in force. A change that leaves them as they are records nothing.
 
-    def build(_: Draft) -> Summary:
+    `excluded` makes more cells fail, each with its reason. A reason of None lets one pass again.
+    """
+    while True:
+        job.store.refresh()
+        before = rules_in_force(job.store), exclusions(job.store)
+        rules, reasons = change.applied_to(before[0]), with_exclusions(before[1], excluded or {})
+        if (rules, reasons) == before:
+            return None
+        # Naming the rules before makes a return to older ones a new run, not an old one reused.
+        previous = job.store.runs("qc")[-1:]
+        recipe = Recipe.of(
+            rules,
+            inputs={"previous": previous} if previous else {},
+            digests={"exclusions": digest_of(reasons)} if reasons else {},
+        )
+        if run := make_after(job, previous, recipe, partial(_write, rules, reasons)):
+            return run
+
+
+def with_exclusions(reasons: Mapping[str, str], more: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: why for name, why in sorted({**reasons, **more}.items()) if why is not None}
+
+
+def _write(rules: Rules, reasons: dict[str, str], draft: Draft) -> Summary:
+    if not reasons:
         return {"rules": describe_rules(rules)}
-
-    return job.make(Recipe.of(rules, inputs={"previous": previous} if previous else {}), build)
+    draft.write_document(Exclusions(reasons=reasons))
+    return {"rules": describe_rules(rules), "excluded": len(reasons)}
 
 
 def describe_rules(rules: Rules) -> str:

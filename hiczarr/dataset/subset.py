@@ -26,9 +26,6 @@ def chosen(store: Where, where: Selection) -> Store:
         return opened
     cells = Cells.of(opened).required()
     mask, conditions = select(cells, where)
-    if not mask.any():
-        asked = f"meets {listed(map(repr, conditions))}" if conditions else "is chosen"
-        raise InputError(f"No cell {asked}. `hiczarr cells` lists the cells and their values.")
     return opened if mask.all() else View.of(opened, subset_of(cells.batches, mask, conditions))
 
 
@@ -56,7 +53,10 @@ def select(cells: Cells, where: Selection) -> tuple[np.ndarray, tuple[str, ...]]
     for listing in [*(_listed_in(Path(file), known) for file in files), *[names] * bool(names)]:
         mask &= np.isin(np.arange(len(cells)), cells.rows_of(listing))
     by_name = files or names or any(re.match(r"cell!?=", rule) for rule in rules)
-    return mask & bool(items), () if by_name else tuple(rules)
+    if not (mask.any() and items):
+        asked = f"meets {listed(map(repr, rules))}" if rules else "is chosen"
+        raise InputError(f"No cell {asked}. `hiczarr cells` lists the cells and their values.")
+    return mask, () if by_name else tuple(rules)
 
 
 def _mask(cells: Cells, values: list[bool], index: Any) -> np.ndarray:
@@ -66,6 +66,8 @@ def _mask(cells: Cells, values: list[bool], index: Any) -> np.ndarray:
             f"The mask has {len(values):,} values, and there are {len(cells):,} cells."
         )
     mask = np.array(values, bool)
+    if not mask.any():
+        raise InputError("The mask is False for every cell.")
     if getattr(index, "inferred_type", None) != "string":
         return mask
     return np.isin(np.arange(len(cells)), cells.rows_of(index[mask]))

@@ -7,21 +7,33 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from hiczarr.dataset.batches import whole
 from hiczarr.dataset.cells import COMPUTED, Cells
+from hiczarr.dataset.edits import VERSION, Edit, History, Values, make_after
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
-from hiczarr.formats.cell_matching import examples, match_names, report_absent, without_library
+from hiczarr.formats.cell_matching import (
+    examples,
+    keyed,
+    match_names,
+    report_absent,
+    without_library,
+)
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.formats.tables import Row, frame_rows, read_rows
 from hiczarr.schema.cells import TableChange, TableParameters
 from hiczarr.schema.ingest import Barcodes, IngestParameters
 from hiczarr.schema.store import Recipe, Run, Summary, digest_of
 from hiczarr.store.draft import Draft
+from hiczarr.store.store import Store
 from hiczarr.text import counted, listed
 
 if TYPE_CHECKING:
@@ -32,10 +44,8 @@ logger = logging.getLogger(__name__)
 
 _MISSING = ("NA", "<NA>", "N/A", "#N/A", "NaN", "nan", "NULL")
 """How R, pandas, spreadsheets and databases write that there is no value."""
+_EDITS_LISTED = 20
 _LOOKS_MISSING = re.compile(r"n/?a|null|none|[?.\-–]", re.IGNORECASE)
-
-Values = Mapping[str, Mapping[str, str | None]]
-"""By column and then by cell name."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,11 @@ class JoinedTable:
     source: str
     values: Values
     keep_spellings: bool = False
+    file: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """By cell, the version of the store's table that its row was exported from."""
+    by: str | None = None
+    """The column whose values the rows named, if they did not name cells."""
 
 
 def read_table(
@@ -56,7 +71,11 @@ def read_table(
     """Read a cell table, and refuse all that can be seen to be wrong without the cells."""
     if isinstance(table, str | os.PathLike):
         read = CellTable.parse(read_rows(Path(table).expanduser()), str(table))
+        path = os.fsencode(Path(table).expanduser().resolve())
+        read = replace(read, file=digest_of([os.getuid(), path.hex()]))
     else:
+        if VERSION in table.attrs and VERSION not in table:
+            table = table.assign(**{VERSION: table.attrs[VERSION]})
         read = CellTable.parse(frame_rows(table), "the frame")
     rename = rename or {}
     if absent := [old for old in rename if old not in read.headings]:
@@ -67,24 +86,24 @@ def read_table(
     headings = [rename.get(heading, heading) for heading in read.headings]
     if len(set(headings)) < len(headings):
         raise InputError(f"--rename would give two columns of {read.source} one name.")
-    if not set(headings) - set(COMPUTED):
+    if not set(headings) - {*COMPUTED, VERSION}:
         raise InputError(
             f"{read.source} has only {examples(headings)}, which hiczarr works out itself. Add the "
             "labels, under another heading."
         )
     blanks = {missing} if isinstance(missing, str) else set(missing)
     if not blanks and isinstance(table, str | os.PathLike):
-        blanks = set(_MISSING) & {value for row in read.rows.values() for value in row.fields}
+        blanks = set(_MISSING) & {value for _, row in read.rows for value in row.fields}
         if blanks:
             logger.warning(
                 "%s: reading %s as no value. To keep such values, run `hiczarr cells STORE --cells "
                 "TABLE --missing ''`.",
                 *(read.source, examples(sorted(blanks))),
             )
-    rows = {
-        name: Row(line, ["" if value in blanks else value for value in fields])
-        for name, (line, fields) in read.rows.items()
-    }
+    rows = [
+        (name, Row(line, ["" if value in blanks else value for value in fields]))
+        for name, (line, fields) in read.rows
+    ]
     return replace(read, headings=headings, rows=rows)
 
 
@@ -96,7 +115,31 @@ def join_table(
     keep_spellings: bool = False,
 ) -> JoinedTable:
     """Give each row to its cell. `aliases` are other names for cells, such as their files'."""
-    rows = match_names(table, names, aliases or {}, whole=False)
+    table = keyed(table, names, aliases or {})
+    return _joined(table, match_names(table, names, aliases or {}, whole=False), keep_spellings)
+
+
+def join_by(table: CellTable, cells: Cells, column: str, *, keep_spellings: bool) -> JoinedTable:
+    """Give each row to the cells that have its value of a column, such as a cluster's number."""
+    if column in table.headings:
+        table = table.by(table.headings.index(column))
+    groups = {value: rows for value, rows in cells.groups(column).items() if value is not None}
+    given: dict[str, Row] = {}
+    for value, row in table.rows:
+        if (first := given.setdefault(value, row)).fields != row.fields:
+            raise InputError(
+                f"{table.source}, lines {first.line} and {row.line} both name {column} {value}, "
+                "with different values. Keep one row."
+            )
+    # A sub-cluster that has no row of its own takes its parent's.
+    members = {value: cells.meeting([f"{column}={value}"]) for value in sorted(given, key=len)}
+    rows = {cells.names[r]: given[v] for v, mask in members.items() for r in np.flatnonzero(mask)}
+    if left := [value for value, own in groups.items() if cells.names[own[0]] not in rows]:
+        logger.warning("%s has no row for %s %s.", table.source, column, listed(left))
+    return replace(_joined(table, rows, keep_spellings), file=None, by=column)
+
+
+def _joined(table: CellTable, rows: Mapping[str, Row], keep_spellings: bool) -> JoinedTable:
     values = {
         heading: {cell: row.fields[i] or None for cell, row in rows.items()}
         for i, heading in enumerate(table.headings)
@@ -117,7 +160,8 @@ def join_table(
                 "value, run `hiczarr cells STORE --cells TABLE --missing '%s'`.",
                 *(table.source, value, heading, counted(counts[value], "cell"), value),
             )
-    return JoinedTable(Path(table.source).name, values, keep_spellings)
+    versions = {cell: version or "" for cell, version in values.pop(VERSION, {}).items()}
+    return JoinedTable(Path(table.source).name, values, keep_spellings, table.file, versions)
 
 
 def bare_barcodes(job: Job, names: Sequence[str]) -> dict[str, str]:
@@ -132,10 +176,19 @@ def bare_barcodes(job: Job, names: Sequence[str]) -> dict[str, str]:
     return dict(without_library(names, *libraries)) if len(libraries) == 1 else {}
 
 
-def record_table(job: Job, table: JoinedTable | None, *, drop: Sequence[str] = ()) -> Run | None:
-    """Remove the columns in `drop`, then apply a user's table."""
-    if table is None:
-        return record_values(job, {}, source="cells", drop=drop)
+def record_table(
+    job: Job,
+    table: JoinedTable | None,
+    *,
+    drop: Sequence[str] = (),
+    corrects: bool = False,
+    force: bool = False,
+) -> Run | None:
+    """Remove the columns in `drop`, then apply what the author of a table has changed.
+
+    See `History.merge` for `corrects`. With `force`, every value of the table stands.
+    """
+    table = table or JoinedTable("cells", {})
     cells, values = Cells.of(job.store), table.values
     if not table.keep_spellings:
         values = _under_stored_headings(values, [c for c in cells.columns if c not in drop])
@@ -145,59 +198,146 @@ def record_table(job: Job, table: JoinedTable | None, *, drop: Sequence[str] = (
         report_absent(table.source, cells.names, known.union(*values.values()))
     if not table.keep_spellings:
         values = {name: _one_spelling(name, new, stored[name]) for name, new in values.items()}
-    return record_values(job, values, source=table.source, drop=drop)
+    force = force or table.by is not None  # Names for groups are given anew, never exported.
+    applied: list[Edit] = []
+    stale: list[Edit] = []
+
+    def decide() -> TableChange:
+        history = History.of(job.store, [name for name in values if name not in drop])
+        merge = history.merge(values, table.versions, table.file, corrects=corrects)
+        if merge.conflicts and not force:
+            raise InputError(_conflict(table.source, merge.conflicts))
+        applied[:] = [*merge.applied, *(merge.stale + merge.conflicts) * force]
+        stale[:] = [] if force else merge.stale
+        changed: dict[str, dict[str, str | None]] = {
+            name: {} for name in values if name not in history.entries
+        }
+        for edit in sorted(applied, key=lambda edit: edit.cell):
+            changed.setdefault(edit.column, {})[edit.cell] = edit.given
+        in_order = {name: changed[name] for name in values if name in changed}
+        return TableChange(removed=list(drop), values=in_order, file=table.file)
+
+    for name in drop:
+        if name not in cells.columns:
+            cells.column(name)
+            raise InputError(f"hiczarr works out {name!r} itself, so it cannot be dropped.")
+    run = _record(job, decide, table.source, None)
+    _tell(table.source, applied, stale)
+    return run
+
+
+def require_no_conflict(store: Store, table: JoinedTable) -> None:
+    """For a caller with other work to commit before the table."""
+    history = History.of(store, list(table.values))
+    if found := history.merge(table.values, table.versions, table.file, corrects=False).conflicts:
+        raise InputError(_conflict(table.source, found))
 
 
 def record_column(
     job: Job, name: str, values: Iterable[object | None], *, source: Run
 ) -> Run | None:
-    """Make a run's result a column. There is one value, or None, for each of the store's cells."""
-    if not name.strip() or name in COMPUTED:
-        raise InputError(f"{name!r} cannot name a column of the cell table; choose another.")
-    # Cells that someone has ingested meanwhile come last, and get no value.
-    pairs = zip(Cells.of(job.store).names, values, strict=False)
-    column = {cell: None if value is None else str(value) for cell, value in pairs}
-    return record_values(job, {name: column}, source=source)
+    """Make a run's result a column. There is one value, or None, for each of the job's cells."""
+    return record_columns(job, {name: values}, source=source)
 
 
-def record_values(
-    job: Job, values: Values, *, source: str | Run, drop: Sequence[str] = ()
+def record_columns(
+    job: Job, columns: Mapping[str, Iterable[object | None]], *, source: Run
 ) -> Run | None:
-    """Record the values that differ from the table's, so that two writers undo nothing."""
-    job.store.refresh()
-    cells = Cells.of(job.store)
-    for name in drop:
-        cells.column(name)
-    changed = {}
-    for name, new in values.items():
-        old = {} if name in drop else _stored(cells, name)
-        differing = {cell: new[cell] for cell in sorted(new) if new[cell] != old.get(cell)}
-        if differing or not old:
-            changed[name] = differing
-    if not changed and not drop:
+    """As `record_column`, for several columns in one change."""
+    if refused := [name for name in columns if not name.strip() or name in (*COMPUTED, VERSION)]:
+        raise InputError(f"{refused[0]!r} cannot name a column of the cell table; choose another.")
+    # Cells that someone has ingested meanwhile come last, and get no value.
+    names = Cells.of(job.store).names
+    values = {
+        name: {cell: None if v is None else str(v) for cell, v in zip(names, column, strict=False)}
+        for name, column in columns.items()
+    }
+    return record_values(job, values, source=source)
+
+
+def record_values(job: Job, values: Values, *, source: str | Run) -> Run | None:
+    """Set these values, whatever the table holds. Only those that differ are recorded."""
+
+    def decide() -> TableChange:
+        cells, changed = Cells.of(whole(job.store)), {}
+        for name, new in values.items():
+            old = _stored(cells, name)
+            differing = {cell: new[cell] for cell in sorted(new) if new[cell] != old.get(cell)}
+            if differing or not old:
+                changed[name] = differing
+        return TableChange(values=changed)
+
+    if isinstance(source, Run):
+        return _record(job, decide, source.step, source)
+    return _record(job, decide, source, None)
+
+
+def _record(job: Job, decide: Callable[[], TableChange], name: str, run: Run | None) -> Run | None:
+    """Commit what `decide` makes of the newest table, asking again if another writer is first."""
+    while True:
+        job.store.refresh()
+        previous, change = job.store.runs("table")[-1:], decide()
+        if not change.values and not change.removed:
+            return None
+        parameters = TableParameters(
+            source=run.step if run else "cells",
+            columns=tuple(change.values),
+            removed=tuple(change.removed),
+        )
+        # Naming the change before makes a return to older values a new run, not an old one reused.
+        inputs = {"previous": previous, "values": [run] if run else []}
+        recipe = Recipe.of(
+            parameters,
+            inputs={role: runs for role, runs in inputs.items() if runs},
+            digests={"change": digest_of(change.model_dump(exclude={"file"}))},
+        )
+        if made := make_after(job, previous, recipe, partial(_write, change, name)):
+            return made
+
+
+def _write(change: TableChange, source: str, draft: Draft) -> Summary:
+    draft.write_document(change)
+    touched = {cell for column in change.values.values() for cell in column}
+    return {"from": source, "cells": len(touched), "values": sum(map(len, change.values.values()))}
+
+
+def _tell(source: str, applied: list[Edit], stale: list[Edit]) -> None:
+    changed = [edit for edit in applied if edit.stored is not None]
+    if added := Counter(edit.column for edit in applied if edit.stored is None):
+        filled = (f"{name!r} for {counted(count, 'cell')}" for name, count in added.items())
+        logger.info("Filled in %s.", listed(filled))
+    if changed:
+        lines = _lines(changed, "{} to {}")
+        logger.info("Changed %s:%s", counted(len(changed), "value"), lines)
+    if stale:
+        logger.warning(
+            "%s is older than the store for %s, where the store's stands. To go back, run "
+            "`hiczarr cells STORE --cells TABLE --force`.%s",
+            *(source, counted(len(stale), "value"), _lines(stale, "stays {}, not {}")),
+        )
+    if not applied and not stale and source != "cells":
         logger.info("The cell table has these values already.")
-        return None
-    change = TableChange(removed=list(drop), values=changed)
-    parameters = TableParameters(
-        source=source.step if isinstance(source, Run) else source,
-        columns=tuple(changed),
-        removed=tuple(drop),
-    )
-    # Naming the change before makes a return to older values a new run, not an old one reused.
-    inputs = {"previous": job.store.runs("table")[-1:]}
-    inputs["values"] = [source] if isinstance(source, Run) else []
-    recipe = Recipe.of(
-        parameters,
-        inputs={role: runs for role, runs in inputs.items() if runs},
-        digests={"change": digest_of(change.model_dump())},
+
+
+def _conflict(source: str, conflicts: list[Edit]) -> str:
+    lines = _lines(conflicts, "is {} in the store, and {} in the table")
+    return (
+        f"Both {source} and someone else have changed {counted(len(conflicts), 'value')}, so "
+        "nothing was stored. Put the store's values in the table, or keep the table's with "
+        f"`hiczarr cells STORE --cells TABLE --force`.{lines}"
     )
 
-    def build(draft: Draft) -> Summary:
-        draft.write_document(change)
-        touched = {cell for column in changed.values() for cell in column}
-        return {"cells": len(touched), "values": sum(map(len, changed.values()))}
 
-    return job.make(recipe, build)
+def _lines(edits: list[Edit], form: str) -> str:
+    def shown(value: str | None) -> str:
+        return "blank" if value is None else repr(value)
+
+    lines = [
+        f"{edit.cell}: {edit.column} {form.format(shown(edit.stored), shown(edit.given))}"
+        for edit in edits[:_EDITS_LISTED]
+    ]
+    more = [f"and {len(edits) - len(lines):,} more"] * (len(edits) > len(lines))
+    return "".join(f"\n  {line}" for line in [*lines, *more])
 
 
 def _stored(cells: Cells, name: str) -> dict[str, str | None]:

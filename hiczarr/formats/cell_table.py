@@ -3,11 +3,10 @@
 import logging
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hiczarr.errors import InputError
 from hiczarr.formats.tables import Row
-from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +27,10 @@ class CellTable:
     source: str
     name_heading: str
     headings: list[str]
-    rows: dict[str, Row]
-    """Each name's line and its values, one for each heading."""
-    by_barcode: bool = False
-    """The names are bare barcodes, which a store may hold behind a library's name."""
+    rows: list[tuple[str, Row]]
+    """Each row's name, then its line and its values, one for each heading."""
+    file: str | None = None
+    """Tells one user's file from every other, without giving its path away."""
 
     @classmethod
     def parse(cls, rows: list[Row], source: str) -> "CellTable":
@@ -46,11 +45,34 @@ class CellTable:
         for line, fields in body:
             fields = fields + [""] * (len(header.fields) - len(fields))
             if fields[key]:
-                named.append((fields[key], Row(line, [fields[i] for i in kept])))
+                named.append((composed(fields[key]), Row(line, [fields[i] for i in kept])))
             else:
                 logger.warning("%s, line %d has no cell name and is left out.", source, line)
         headings = [header.fields[i] for i in kept]
-        return cls(source, header.fields[key], headings, _distinct(named, source))
+        return cls(source, header.fields[key], headings, named)
+
+    def is_name_column(self, column: int) -> bool:
+        return bool(_NAME_HEADING.fullmatch(self.headings[column]))
+
+    def by(self, column: int) -> "CellTable":
+        """With its rows named by another column. The first one stays, if it has a heading."""
+        kept = slice(0 if self.name_heading else 1, None)
+
+        def moved(name: str, fields: list[str]) -> list[str]:
+            return [name, *fields[:column], *fields[column + 1 :]][kept]
+
+        rows = [
+            (composed(row.fields[column]), Row(row.line, moved(name, row.fields)))
+            for name, row in self.rows
+            if row.fields[column]
+        ]
+        headings = moved(self.name_heading, self.headings)
+        return replace(self, name_heading=self.headings[column], headings=headings, rows=rows)
+
+
+def composed(name: str) -> str:
+    """macOS spells the accents in file names as separate characters."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _split(rows: list[Row], source: str) -> tuple[Row, list[Row]]:
@@ -148,23 +170,6 @@ def _used_columns(header: Row, body: list[Row], source: str) -> list[int]:
     return used
 
 
-def _distinct(named: list[tuple[str, Row]], source: str) -> dict[str, Row]:
-    rows: dict[str, Row] = {}
-    repeats = []
-    for name, row in named:
-        first = rows.setdefault(unicodedata.normalize("NFC", name), row)
-        if first.fields != row.fields:
-            raise InputError(
-                f"{source}, lines {first.line} and {row.line}: the duplicate name {name!r} has "
-                "different values. Keep one row."
-            )
-        if first is not row:
-            repeats.append(f"{name!r} on line {row.line}")
-    if repeats:
-        logger.warning("%s: duplicate rows count once: %s.", source, listed(repeats))
-    return rows
-
-
 def _is_percentages(row: Row) -> bool:
     fields = row.fields
     return (
@@ -189,4 +194,4 @@ def _percentages(rows: list[Row], source: str) -> CellTable:
             label = "" if fields[16] == "Undetermined" else fields[16]
             named.append(("-".join(fields[6:8]), Row(row.line, [label, *fields[:2], fields[14]])))
     headings = ["label", "human_share", "mouse_share", "cis_trans_ratio"]
-    return CellTable(source, "cell", headings, _distinct(named, source), by_barcode=True)
+    return CellTable(source, "cell", headings, named)

@@ -1,4 +1,4 @@
-"""Rows of text from a table as people save it: delimited text or a workbook."""
+"""Rows of text from a table as people save it: delimited text, a workbook or AnnData."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Row(NamedTuple):
 
 def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything, with their fields trimmed. Every value stays text."""
+    if path.suffix.lower() == ".h5ad":
+        return _obs(path)
     with opened(path, str(path)) as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -46,12 +48,30 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def frame_rows(frame: DataFrame) -> list[Row]:
-    """A frame as rows under a header. An index of names is the first column, if none is `cell`."""
-    repeated = "cell" in frame and frame.index.name in (None, "cell")
-    if not repeated and (frame.index.name is not None or frame.index.dtype.kind != "i"):
-        frame = frame.reset_index(names=frame.index.name or "cell", allow_duplicates=True)
+    """A frame as rows under a header. An index that is not row numbers is the first column."""
+    index = frame.index
+    repeated = "cell" in frame and index.tolist() == frame["cell"].to_numpy().tolist()
+    if not repeated and (index.name is not None or index.dtype.kind != "i"):
+        heading = index.name or ("" if "cell" in frame else "cell")
+        frame = frame.rename_axis(heading).reset_index(allow_duplicates=True)
     values = frame.astype(object).where(frame.notna(), "").itertuples(index=False)
     return _filled(enumerate([frame.columns, *values], start=1))
+
+
+def _obs(path: Path) -> list[Row]:
+    """The cells' annotations in an AnnData file. Its matrices are not read."""
+    import h5py
+    from anndata.io import read_elem
+
+    try:
+        with path.open("rb") as stream, h5py.File(stream) as file:
+            obs = read_elem(file["obs"])
+        numbered = obs.index.name is None and obs.index.str.isdecimal().all()
+        return frame_rows(obs.rename_axis("row") if numbered else obs)
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}.") from None
+    except (OSError, KeyError, AttributeError) as error:
+        raise InputError(f"{path} is not an AnnData file with a table `obs`: {error}") from None
 
 
 def _delimited(path: Path, content: bytes) -> list[Row]:

@@ -12,7 +12,7 @@ class TableParameters(Parameters):
     first_fields: ClassVar[str] = "source columns removed"
 
     source: str
-    """The name of the file, or of the step, that the values came from."""
+    """The step that the values came from; `cells` for a user's table."""
     columns: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
 
@@ -27,6 +27,8 @@ class TableChange(Document):
     """Columns to remove, before `values` apply."""
     values: dict[str, dict[str, str | None]] = Field(default_factory=dict)
     """By column and then by cell name, the new value. Null leaves the cell without one."""
+    file: str | None = None
+    """A hash of the user and the path of the file that gave them, to know that file again."""
 
 
 class Thresholds(Parameters):

@@ -6,7 +6,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.cells import Cells, cluster_columns
+from hiczarr.dataset.edits import VERSION, table_version
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.formats.atomic import check_out
@@ -25,38 +27,58 @@ def cells(
     drop: Sequence[str] = (),
     missing: Sequence[str] = (),
     keep_spellings: bool = False,
+    by: str | None = None,
+    force: bool = False,
     out: str | os.PathLike[str] | None = None,
+    where: Selection = None,
+    overwrite: bool = False,
 ) -> DataFrame:
-    """The cells, with their columns, measures and verdicts, after any changes asked for.
+    """The cells, with their columns, measures and quality control, after any changes asked for.
 
     Args:
         store: The store's path or URL.
-        cells: A table, as a file or a frame, whose values replace those of the cells and columns
-            that it names. A blank removes a value. Other cells and columns stay as they are.
+        cells: A table, as a file or a frame. What you have changed in it replaces the store's
+            values, and a blank removes a value. Other cells and columns stay as they are.
         rename: Columns of `cells` to store under another name, as `{old: new}`.
         drop: Columns to remove from the store's table.
         missing: Values of `cells` that mean no value, in place of a file's `NA`, `NaN` and the
             like. `[""]` keeps every value.
         keep_spellings: Keep apart values and headings that differ only in case or spacing.
+        by: The table's rows name values of this column and not cells: clusters, say, or donors.
+        force: Take every value of the table, even where the store has a newer one.
         out: Also write the result to this file.
+        where: List only these cells: conditions such as `"donor=21yr"`, names, or a mask.
+        overwrite: Replace `out` even if it is not an earlier output of this command.
     """
-    from hiczarr.dataset import table as tables
-
     if out is not None:
-        check_out(out)
-    if cells is None and (rename or missing or keep_spellings):
-        raise InputError("--rename, --missing and --keep-spellings need a table: add --cells.")
-    with Job.start(store) as job:
+        check_out(out, overwrite=overwrite, by=("cells", store))
+    if cells is None and (rename or missing or keep_spellings or by or force):
+        raise InputError(
+            "--rename, --missing, --keep-spellings, --by and --force need a table: add --cells."
+        )
+    if where is not None and (cells is not None or drop):
+        raise InputError("--where only lists cells. Leave it out when you change the table.")
+    with Job.start(chosen(store, where)) as job:
         current = Cells.of(job.store).required()
-        joined = None
-        if cells is not None:
-            table = tables.read_table(cells, rename=rename, missing=missing)
-            aliases = tables.bare_barcodes(job, current.names)
-            joined = tables.join_table(table, current.names, aliases, keep_spellings=keep_spellings)
-        if joined or drop:
-            tables.record_table(job, joined, drop=[drop] if isinstance(drop, str) else drop)
+        if cells is not None or drop:
+            from hiczarr.dataset import table as tables
+
+            joined = None
+            if cells is not None:
+                table = tables.read_table(cells, rename=rename, missing=missing)
+                if by or table.name_heading in cluster_columns(job.store):
+                    column = by or table.name_heading
+                    joined = tables.join_by(table, current, column, keep_spellings=keep_spellings)
+                else:
+                    aliases = tables.bare_barcodes(job, current.names)
+                    joined = tables.join_table(
+                        table, current.names, aliases, keep_spellings=keep_spellings
+                    )
+            dropped = [drop] if isinstance(drop, str) else drop
+            tables.record_table(job, joined, drop=dropped, corrects=True, force=force)
             current = Cells.of(job.store)
     frame = current.frame()
+    frame.attrs[VERSION] = table_version(job.store)
     if out is not None:
-        write_tsv(out, frame)
+        write_tsv(out, frame.assign(**frame.attrs))
     return frame

@@ -1,4 +1,5 @@
 import io
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -43,12 +44,12 @@ def test_a_correction_changes_only_its_cells_and_can_be_undone(cli, simulated, s
     before = current(study)
     labels, uses = before.column("label"), before.uses(["label"])
     for _ in range(2):
-        update("label", ["other", None])
+        update("label", ["other", None], "--force")
         now = current(study)
         assert now.column("label") == ["other", None, *labels[2:]]
         assert now.outdated(uses) == ["column 'label' has changed"]
         assert not now.outdated(before.uses(["batch"]))
-        cli("cells", study, "--cells", simulated / "cells.tsv")
+        cli("cells", study, "--cells", simulated / "cells.tsv", "--force")
         assert current(study).uses(["label"]) == uses
 
 
@@ -117,3 +118,76 @@ def test_added_cells_come_last_and_outdate_a_run(study, tmp_path):
     assert now.column("label") == [*before.column("label"), *more.truth.values()]
     assert now.passed.all(), "a later ingest keeps the store's rules"
     assert now.outdated(before.uses(["label"])) == ["3 cells were added"]
+
+
+def edited(path, **labels):
+    """Change labels in a table as a spreadsheet would, with its rows sorted anew."""
+    table = pd.read_csv(path, sep="\t", dtype=str).set_index("cell")
+    table.loc[list(labels), "label"] = list(labels.values())
+    table[::-1].to_csv(path, sep="\t")
+    return path
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_repeating_an_ingest_undoes_no_correction(cli, simulated, study, update, tmp_path, moved):
+    update("label", ["other", None], "--drop", "batch")
+    table = shutil.copy(simulated / "cells.tsv", tmp_path) if moved else simulated / "cells.tsv"
+    said = cli("ingest", study, simulated / "contacts", "--cells", table).err
+    assert current(study).column("label")[:2] == ["other", None]
+    assert "batch" not in current(study).columns and "is older than the store" in said
+
+
+@pytest.mark.parametrize("columns", [None, ["cell", "label"]])
+def test_an_export_brings_back_only_its_own_edits(cli, study, update, tmp_path, columns):
+    out, (first, second, *_) = tmp_path / "out.tsv", current(study).names
+    was = current(study).column("label")[1]
+    cli("cells", study, "--out", out)
+    if columns:
+        pd.read_csv(out, sep="\t")[columns].to_csv(out, sep="\t", index=False)
+    update("label", ["theirs"])
+    said = cli("cells", study, "--cells", edited(out, **{second: "mine"})).err
+    assert current(study).column("label")[:2] == ["theirs", "mine"]
+    assert f"{second}: label {was!r} to 'mine'" in said and f"{first}: label stays 'theirs'" in said
+    cli("cells", study, "--cells", edited(out, **{second: was}))
+    assert current(study).column("label")[:2] == ["theirs", was]
+
+
+def test_two_edits_of_one_value_stop(cli, study, update, tmp_path):
+    out, (first, second, *_) = tmp_path / "out.tsv", current(study).names
+    cli("cells", study, "--out", out)
+    frame = hiczarr.cells(study)
+    update("label", ["theirs"])
+    before = current(study).column("label")
+    said = cli("cells", study, "--cells", edited(out, **{first: "x", second: "y"}), fails=True).err
+    assert "'theirs' in the store, and 'x' in the table" in said
+    frame.loc[first, "label"] = "x"
+    with pytest.raises(hiczarr.HiczarrError, match="someone else"):
+        hiczarr.cells(study, cells=frame[["cell", "label"]])
+    assert current(study).column("label") == before
+    cli("cells", study, "--cells", out, "--force")
+    assert current(study).column("label")[:2] == ["x", "y"]
+
+
+def test_a_value_can_be_set_back_on_purpose(study, update):
+    was = hiczarr.cells(study)[["cell", "label"]][:1].to_dict("list")
+    update("label", ["other"])
+    hiczarr.cells(study, cells=pd.DataFrame(was))
+    assert current(study).column("label")[:1] == was["label"]
+    hiczarr.cells(study, cells=hiczarr.cells(study).replace({"label": {was["label"][0]: "other"}}))
+    assert current(study).column("label")[0] == "other"
+
+
+def test_a_table_names_clusters(cli, study, tmp_path):
+    clusters = hiczarr.cluster(study, embedding="decay", clusters=3).clusters
+    (tmp_path / "names.csv").write_text("cluster,name\n2,Neuron\n1,Glia\n")
+    assert "no row for cluster 3" in cli("cells", study, "--cells", tmp_path / "names.csv").err
+    both = hiczarr.cells(study).join(clusters["cluster"].rename("number"))
+    assert both["name"].tolist() == [{1: "Glia", 2: "Neuron"}.get(n) for n in both["number"]]
+    (tmp_path / "names.csv").write_text("batch,sex\nbatch1,F\nbatch3,M\n")
+    by_batch = ("cells", study, "--cells", tmp_path / "names.csv", "--by", "batch")
+    assert "No cell has 'batch3'" in cli(*by_batch, fails=True).err
+
+
+def test_an_option_given_twice_is_refused(cli, study):
+    assert "given 2 times" in cli("qc", study, "--label", "a", "--label=b", fails=True).err
+    assert cli("cells", study, "--where", "fold=1", "--where", "label=type1", "--json").json

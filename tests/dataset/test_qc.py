@@ -97,3 +97,26 @@ def test_the_ledger_counts_blacklisted_rows_and_barcodes_that_made_no_cell(tmp_p
     ledger = hiczarr.qc(tmp_path / "study.zarr").ledger
     assert (ledger.read, ledger.kept, sorted(ledger.dropped.values())) == (25, 20, [2, 3])
     assert ledger.dropped["blacklisted"] == 3
+
+
+def test_cells_are_excluded_with_a_reason_until_included_again(cli, store, tmp_path):
+    uses, default = Cells.of(Store.open(store)).uses(), failures(store)
+    (tmp_path / "bad.txt").write_text("cell\ngap\n")
+    cli("qc", store, "--exclude", "cell_type=B", "--exclude", "contacts>999", "--reason", "doublet")
+    cli("qc", store, "--exclude", tmp_path / "bad.txt", "--min-contacts", 10)
+    assert failures(store) == {"edge": "excluded: doublet", "gap": "excluded: no reason given"}
+    cli("qc", store, "--include", "edge", "--preset", "default")
+    assert failures(store) == default | {"gap": "excluded: no reason given"}
+    cli("qc", store, "--include", "all")
+    assert failures(store) == default and not Cells.of(Store.open(store)).outdated(uses)
+
+
+def test_a_cell_with_no_cis_contact_fails(store, tmp_path):
+    (tmp_path / "trans.pairs").write_text(f". {TRANS} + -\n".replace(" ", "\t") * 2000)
+    hiczarr.ingest(store, tmp_path / "trans.pairs")
+    assert failures(store)["trans"] == "no cis contact"
+
+
+def test_there_is_one_median(store):
+    result = hiczarr.qc(store)
+    assert result.overall.median_contacts == result.measures["contacts"][2] == 3000

@@ -114,7 +114,6 @@ REFUSED = [
     ("cell,label\na,x\nb,y\n", "The table has 'a' and 'b'; the cells are '007'"),
     ("cell,label\n007,A,x\nNA,A,y\n", "'x' is in column 3, which has no heading"),
     ("barcode,cell\n007,A\n", "has only 'cell'"),
-    ("type,well\nx,007\ny,NA\n", "column 'well' holds"),
 ]
 
 
@@ -158,3 +157,79 @@ def test_real_percentages(shared_data):
     labels = {f"{a}-{b}": c for a, b, c in zip(rows[6], rows[7], rows[16], strict=True)}
     expected = {name: None if c == "Undetermined" else c for name, c in labels.items()}
     assert join_table(read_table(path), list(labels)).values["label"] == expected
+
+
+A, C, G = "AAACCTGAGAAACCAT", "CCCGGTCCAGCTAGGA", "GGGTTTCCAGCTAGGA"
+JOINS = {
+    "names in another column": (["c1", "c2"], "type,well,x\nT,c2,b\nT,c1,a", "ab"),
+    "sample before barcode": (
+        [f"lib_{A}", f"lib_{C}"],
+        f"sample,barcode,x\nlib,{A},a\nlib,{C},b",
+        "ab",
+    ),
+    "library in a column": (
+        [f"lib1_{A}", f"lib2_{A}", f"lib2_{C}"],
+        f"barcode,sample,x\n{A}-2,lib2,b\n{A}-1,lib1,a\n{C}-1,lib1,z",
+        "ab-",
+    ),
+    "only the second library is here": (
+        [f"lib2_{A}", f"lib2_{C}"],
+        f"barcode,sample,x\n{A}-1,lib1,z\n{A}-2,lib2,a\n{C}-2,lib2,b",
+        "ab",
+    ),
+    "suffixes told by their barcodes": (
+        [f"p_{A}", f"q_{C}", f"q_{G}"],
+        f"barcode,x\n{A}-2,a\n{C}-1,b\n{G}-1,c",
+        "abc",
+    ),
+    "ArchR": ([f"p_{A}", f"q_{A}"], f"cell,x\nq#{A}-1,b\np#{A}-1,a", "ab"),
+    "Seurat through R": ([f"p_{A}", f"q_{A}"], f"cell,x\nq_{A}.1,b\np_{A}.1,a", "ab"),
+    "GEO on the cells": (
+        ["GSM12_brain_A1", "GSM13_brain_A10"],
+        "cell,x\nbrain_A10,b\nbrain_A1,a",
+        "ab",
+    ),
+    "SRA on the table": (["A1", "A2"], "cell,x\nSRR1_A1.fastq,z\nSRR7_A2.pairs.gz,b", "-b"),
+    "words after every name": (["A1_dedup_v2", "A2_dedup_v2"], "cell,x\nA2,b\nA1,a", "ab"),
+    "scool": (["c1", "c2"], "cell,x\n/cells/c1,a\nall.scool::/cells/c2,b", "ab"),
+    "R's names": (["1-a", "2-b"], "cell,x\nX1.a,a\nX2.b,b", "ab"),
+    "letter case": (["A1", "A2"], "cell,x\na1,a\na2,b", "ab"),
+    "a spreadsheet's numbers": (["007", "012"], "cell,x\n12,b\n7,a", "ab"),
+    "row numbers beside ids": (["1", "2", "3"], ",cell_id,x\n1,3,c\n2,1,a\n3,2,b", "abc"),
+}
+
+
+@pytest.mark.parametrize(("names", "text", "expected"), JOINS.values(), ids=JOINS)
+def test_each_row_finds_its_own_cell(load, names, text, expected):
+    values = load(text, names=names)["x"]
+    assert "".join(values.get(name, "-") for name in names) == expected
+
+
+MISJOINS = [
+    (["0", "1", "2"], ",x\n1,a\n2,b\n3,c", "number its rows"),
+    (["0", "1", "2"], "cell,x\n1,a\n2,b\n3,c", "go to a neighbour"),
+    (["cell_1", "cell_2"], "cell,x\n1,a\n2,b", "No name"),
+    (["plate1_A1", "plate1_A2"], "cell,x\nplate2_A1,a\nplate2_A2,b", "No name"),
+    (["GSM1_A1", "GSM2_A1"], "cell,x\nA1,a\nA2,b", "No name"),
+    ([f"l_{A}", f"l_{C}"], f"barcode,x\n{A}-1,a\n{A}-2,b\n{C}-2,b", "holds each row's library"),
+    ([f"p_{A}", f"q_{A}", f"q_{C}"], f"barcode,x\n{A},a\n{C},b", "several libraries"),
+    ([f"p_{A}", f"p_{C}"], f"cell,x\nq_{A},a\nq_{G},b", "holds each row's library"),
+    (["a", "p_b", "p_c"], "cell,x\na,1\nb,2\nc,3", "2 rows of .* would be lost"),
+]
+
+
+@pytest.mark.parametrize(("names", "text", "message"), MISJOINS)
+def test_a_join_that_would_shift_or_lose_rows_is_refused(load, names, text, message):
+    with pytest.raises(InputError, match=message):
+        load(text, names=names)
+
+
+def test_the_obs_of_an_h5ad(tmp_path):
+    import anndata
+
+    obs = pd.DataFrame(CLEAN).astype("category")
+    anndata.AnnData(obs=obs).write_h5ad(tmp_path / "cells.h5ad")
+    assert join_table(read_table(tmp_path / "cells.h5ad"), NAMES).values == CLEAN
+    (tmp_path / "cells.h5ad").write_text(TSV)
+    with pytest.raises(InputError, match="not an AnnData file"):
+        read_table(tmp_path / "cells.h5ad")

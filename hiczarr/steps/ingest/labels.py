@@ -3,11 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from hiczarr.dataset.table import JoinedTable, join_table, record_table
+from hiczarr.dataset.table import JoinedTable, join_table, record_table, require_no_conflict
 from hiczarr.execution.job import Job
 from hiczarr.formats.cell_matching import without_library
 from hiczarr.formats.cell_table import CellTable
 from hiczarr.steps.ingest.plan import Unit
+from hiczarr.store.store import Store
 
 
 @dataclass
@@ -17,11 +18,14 @@ class Labels:
     library: str | None
     _joined: list[JoinedTable] = field(default_factory=list)
 
-    def join(self, names: list[str]) -> None:
+    def join(self, names: list[str], store: Store | None = None) -> None:
         """Match the tables to the names that the store will hold. One that fits none raises."""
         if self.tables:
             aliases = self._aliases(names)
             self._joined = [join_table(table, names, aliases) for table in self.tables]
+        if store:
+            for table in self._joined:
+                require_no_conflict(store, table)
 
     def record(self, job: Job) -> None:
         for table in self._joined:

@@ -6,12 +6,15 @@ import logging
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hiczarr.dataset.cells import MEASURES, Cells
-from hiczarr.dataset.quality import dropped_rows, label_column, record_rules
+from hiczarr.dataset.quality import dropped_rows, label_column, record_rules, with_exclusions
+from hiczarr.dataset.subset import Selection, chosen, select
+from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.formats.atomic import check_out
 from hiczarr.formats.tsv import write_tsv
@@ -61,7 +64,7 @@ class QualityControl:
 
     @property
     def table(self) -> DataFrame:
-        """A row for each cell: its columns, measures, verdict and ledger."""
+        """A row for each cell: its columns, measures, quality control and ledger."""
         return self._cells.frame().assign(**_ledger_columns(self._cells))
 
 
@@ -75,13 +78,18 @@ def qc(
     min_short_range_share: float | None = None,
     max_short_range_share: float | None = None,
     max_empty_chromosomes: int | None = None,
+    exclude: Selection = None,
+    reason: str | None = None,
+    include: Selection = None,
     label: str | None = None,
     dry_run: bool = False,
     out: str | os.PathLike[str] | None = None,
+    where: Selection = None,
+    overwrite: bool = False,
 ) -> QualityControl:
     """Count the cells that each quality rule removes, after changing any rules given.
 
-    A failed cell is left out of fitting and scoring. It is still imputed, placed and predicted.
+    A failed cell is left out of fitting and scoring. It is still imputed, embedded and predicted.
 
     Args:
         store: The store's path or URL.
@@ -93,9 +101,14 @@ def qc(
         min_short_range_share: The least share of cis contacts under 2 Mb.
         max_short_range_share: The greatest such share.
         max_empty_chromosomes: The most chromosomes with no contact.
+        exclude: Make these cells fail: conditions such as `"batch=b3"`, names, or a mask.
+        reason: Why they are excluded. It is shown as their `qc_failure`.
+        include: Undo the exclusion of these cells, or of `"all"`.
         label: The column to count by. By default `label` or `cell_type`, if there is one.
         dry_run: Show what the rules would do, and record nothing.
         out: Write a row for each cell to this file.
+        where: Count only these cells. Rules and exclusions hold for the whole store.
+        overwrite: Replace `out` even if it is not an earlier output of this command.
     """
     change = RuleChange.given(
         preset=preset,
@@ -107,25 +120,22 @@ def qc(
         max_empty_chromosomes=max_empty_chromosomes,
     )
     if out is not None:
-        check_out(out)
+        check_out(out, overwrite=overwrite, by=("qc", store))
     with Job.start(store) as job:
-        cells = Cells.of(job.store).required()
-        cells = replace(cells, rules=change.applied_to(cells.rules))
+        excluded = _exclusions(Cells.of(job.store).required(), exclude, reason, include)
+        cells = Cells.of(chosen(job.store, where))
+        reasons = with_exclusions(cells.excluded, excluded)
+        cells = replace(cells, rules=change.applied_to(cells.rules), excluded=reasons)
         label = label or label_column(cells)
         groups = cells.groups(label) if label else {}
         if not dry_run:
-            record_rules(job, change)
+            record_rules(job, change, excluded)
         runs = job.store.runs("qc")
     result = QualityControl(
         run=runs[-1] if runs and not dry_run else None,
         rules=cells.rules,
         overall=_pass_counts(cells, None, np.arange(len(cells))),
-        measures={
-            name: np.percentile(
-                getattr(cells, name), (0, 5, 50, 95, 100), method="nearest"
-            ).tolist()
-            for name in MEASURES
-        },
+        measures={name: _spread(getattr(cells, name)) for name in MEASURES},
         label=label,
         by_label=tuple(_pass_counts(cells, *group) for group in groups.items()),
         ledger=_ledger(job.store, cells),
@@ -135,6 +145,21 @@ def qc(
     if out is not None:
         write_tsv(out, result.table)
     return result
+
+
+def _exclusions(
+    cells: Cells, exclude: Selection, reason: str | None, include: Selection
+) -> dict[str, str | None]:
+    if reason is not None and exclude is None:
+        raise InputError("--reason says why cells are excluded: add --exclude.")
+    changes: dict[str, str | None] = {}
+    if isinstance(include, str | list) and include in ("all", ["all"]):
+        changes, include = dict.fromkeys(cells.excluded), None
+    for selection, why in ((include, None), (exclude, (reason or "").strip() or "no reason given")):
+        if selection is not None:
+            names = list(compress(cells.names, select(cells, selection)[0]))
+            changes |= dict.fromkeys(names, why)
+    return changes
 
 
 def _ledger(store: Store, cells: Cells) -> Ledger:
@@ -160,8 +185,14 @@ def _pass_counts(cells: Cells, value: str | None, rows: np.ndarray) -> PassCount
         cells=len(rows),
         passed=int(cells.passed[rows].sum()),
         broke={rule: int(broken[rows].sum()) for rule, broken in cells.broken_rules.items()},
-        median_contacts=float(np.median(cells.contacts[rows])),
+        median_contacts=_spread(cells.contacts[rows])[2],
     )
+
+
+def _spread(values: np.ndarray) -> list[float]:
+    """The ends, the 5th and 95th percentiles and the median. Counts stay whole numbers."""
+    found = np.percentile(values, (0, 5, 50, 95, 100))
+    return (np.rint(found).astype(int) if values.dtype.kind == "i" else found).tolist()
 
 
 def _warn_of_losses(result: QualityControl) -> None:
