@@ -2,52 +2,12 @@
 
 import asyncio
 import json
-import math
 from collections.abc import AsyncIterator, Callable
-from functools import cache
 from typing import Any
 
-import numpy as np
 import zarr
-from numpy.typing import DTypeLike
 from zarr.abc.store import ByteRequest, Store
-from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core.buffer import Buffer, BufferPrototype
-
-from hiczarr.store.chunks import BLOSC, KEY_ENCODING
-from hiczarr.store.location import METADATA
-
-_CHUNK_BYTES = 2**23
-
-
-def array_metadata(
-    shape: tuple[int, ...], chunks: tuple[int, ...] | None, dtype: DTypeLike, compress: bool
-) -> bytes:
-    """The `zarr.json` of a new array. By default a chunk is a block of whole rows."""
-    kind = np.dtype(dtype)
-    if kind.kind not in "biuf":
-        raise TypeError(f"arrays hold numbers, not {kind}: text belongs in a Document")
-    if chunks is None:
-        rows = _CHUNK_BYTES // max(1, math.prod(shape[1:]) * kind.itemsize)
-        chunks = (rows, *shape[1:])[: len(shape)]
-    steps = [max(1, int(min(c, n))) for c, n in zip(chunks, shape, strict=True)]
-    array = json.loads(_template(kind, compress))
-    array["shape"] = list(map(int, shape))
-    array["chunk_grid"]["configuration"]["chunk_shape"] = steps
-    return json.dumps(array, indent=2).encode()
-
-
-@cache
-def _template(dtype: np.dtype, compress: bool) -> bytes:
-    files: dict[str, Buffer] = {}
-    zarr.create_array(
-        zarr.storage.MemoryStore(files),
-        shape=(1,),
-        dtype=dtype,
-        compressors=[BloscCodec(**BLOSC, shuffle="shuffle")] * compress + [Crc32cCodec()],
-        chunk_key_encoding=KEY_ENCODING,
-    )
-    return files[METADATA].to_bytes()
 
 
 def readable_array(metadata: bytes, read: Callable[[str], bytes]) -> "zarr.Array[Any]":

@@ -1,7 +1,7 @@
 """The chunks of the Zarr arrays that hiczarr writes, to and from bytes.
 
 A call into the zarr library costs about as much as a megabyte of data, so whole chunks are coded
-here. Zarr writes the metadata, and does all finer slicing.
+here. So is their metadata, since importing zarr takes 0.4 s. Zarr does all finer slicing.
 """
 
 import json
@@ -13,7 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 from google_crc32c import value as crc32c
+from numpy.typing import DTypeLike
 
+_CHUNK_BYTES = 2**23
 _CODECS = (["bytes", "crc32c"], ["bytes", "blosc", "crc32c"])
 KEY_ENCODING: Any = {"name": "default", "configuration": {"separator": "."}}
 BLOSC: Any = {"cname": "zstd", "clevel": 1}
@@ -89,6 +91,35 @@ class Grid:
         body = memoryview(data)[:-4]
         plain = _blosc().decode(body) if self.compressed else body
         return np.frombuffer(plain, self.dtype).reshape(self.chunk)
+
+
+def array_metadata(
+    shape: tuple[int, ...], chunks: tuple[int, ...] | None, dtype: DTypeLike, compress: bool
+) -> bytes:
+    """The `zarr.json` of a new array. By default a chunk is a block of whole rows."""
+    kind = np.dtype(dtype)
+    if kind.kind not in "biuf":
+        raise TypeError(f"arrays hold numbers, not {kind}: text belongs in a Document")
+    if chunks is None:
+        rows = _CHUNK_BYTES // max(1, math.prod(shape[1:]) * kind.itemsize)
+        chunks = (rows, *shape[1:])[: len(shape)]
+    steps = [max(1, int(min(c, n))) for c, n in zip(chunks, shape, strict=True)]
+    endian = {"configuration": {"endian": "little"}} if kind.itemsize > 1 else {}
+    settings = {"typesize": kind.itemsize, **BLOSC, "shuffle": "shuffle", "blocksize": 0}
+    blosc = [{"name": "blosc", "configuration": settings}] * compress
+    array = {
+        "shape": list(map(int, shape)),
+        "data_type": kind.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": steps}},
+        "chunk_key_encoding": KEY_ENCODING,
+        "fill_value": kind.type(0).item(),
+        "codecs": [{"name": "bytes", **endian}, *blosc, {"name": "crc32c"}],
+        "attributes": {},
+        "zarr_format": 3,
+        "node_type": "array",
+        "storage_transformers": [],
+    }
+    return json.dumps(array, indent=2).encode()
 
 
 def is_sound(data: bytes) -> bool:

@@ -93,7 +93,7 @@ class Draft:
         compress: bool = False,
     ) -> None:
         """Declare an array for this draft or its parts to fill. Every chunk must be written."""
-        from hiczarr.store.arrays import array_metadata
+        from hiczarr.store.chunks import array_metadata
 
         self._arrays[name] = array_metadata(shape, chunks, dtype, compress)
         self.write_file(f"{name}/{METADATA}", self._arrays[name])

@@ -1,4 +1,6 @@
 import json
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hiczarr.errors import DamageError
-from hiczarr.store.arrays import array_metadata
+from hiczarr.store.chunks import Grid, array_metadata
 from hiczarr.store.draft import Draft
 from hiczarr.store.folder import Folder
 
@@ -65,3 +67,13 @@ def test_unbelievable_metadata_is_damage(tmp_path, change, compress):
         draft.reader().load("bad")
     with pytest.raises(DamageError, match="bad/"):
         draft.reader().array("bad")[...]
+
+
+def test_metadata_has_the_bytes_that_zarr_gave_the_first_release():
+    with zipfile.ZipFile(Path(__file__).parents[1] / "archives/format-1.zip") as archive:
+        stored = {archive.read(name) for name in archive.namelist() if name.endswith("zarr.json")}
+    arrays = [data for data in stored if b'"node_type": "array"' in data]
+    assert len(arrays) > 20
+    for data in arrays:
+        grid = Grid.declared(data)
+        assert array_metadata(grid.shape, grid.chunk, grid.dtype, grid.compressed) == data
