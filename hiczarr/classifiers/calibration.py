@@ -14,22 +14,29 @@ _STRAY_CELLS = 4
 
 
 def calibrate(
-    validation: Validation, *, outlier_rate: float, min_probability: float
+    validation: Validation,
+    *,
+    outlier_rate: float,
+    min_probability: float,
+    parents: np.ndarray | None = None,
 ) -> Calibration:
-    depths = np.maximum(validation.depths, 1)
+    """With the `parents` of subtypes, a depth is enough if it tells their types apart."""
+    depths, logits = np.maximum(validation.depths, 1), validation.scores.logits
+    types = np.arange(logits.shape[1]) if parents is None else parents
     strata = []
     for rows in _depth_strata(depths):
         scores, labels = validation.scores[rows], validation.labels[rows]
+        best = types[scores.logits.argmax(axis=1)]
         strata.append(
             DepthStratum(
                 depth=np.median(depths[rows]),
                 cells=len(rows),
-                balanced_accuracy=_balanced_accuracy(scores.logits.argmax(axis=1), labels),
+                balanced_accuracy=_balanced_accuracy(best, types[labels]),
                 temperature=_temperature(scores.logits, labels),
                 novelty_limit=_limit(scores.novelty, outlier_rate),
             )
         )
-    classes = int(np.isfinite(validation.scores.logits).any(axis=0).sum())
+    classes = len(np.unique(types[np.isfinite(logits).any(axis=0)]))
     # Far below the validated depths nothing is known, however well those went. A few nearly
     # empty cells validate nothing.
     strays = max((len(depths) - 1) // 100, min(len(depths) // 20, _STRAY_CELLS))
@@ -81,10 +88,10 @@ def _limit(novelty: np.ndarray, rate: float) -> float:
     return float(np.sort(novelty)[min(rank, len(novelty)) - 1])
 
 
-def _balanced_accuracy(answers: np.ndarray, labels: np.ndarray) -> float:
+def _balanced_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
     """A class with only a few cells here counts for less, or one of them would decide."""
     sizes = np.bincount(labels)[labels]
-    return float(np.average(answers == labels, weights=np.minimum(sizes, _FULL_CLASS) / sizes))
+    return float(np.average(predicted == labels, weights=np.minimum(sizes, _FULL_CLASS) / sizes))
 
 
 def _half_skill_depth(strata: list[DepthStratum], classes: int) -> float:

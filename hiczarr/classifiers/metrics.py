@@ -1,4 +1,4 @@
-"""Agreement between labels and answers, with bootstrap intervals.
+"""Agreement between labels and predictions, with bootstrap intervals.
 
 Every metric but AUC is a function of the contingency table, so the bootstrap redraws the table
 instead of the cells and costs the same for a hundred cells as for a million.
@@ -22,15 +22,15 @@ _ROC_POINTS = 200
 
 def classification_metrics(
     labels: np.ndarray,
-    answers: np.ndarray,
+    predicted: np.ndarray,
     probabilities: np.ndarray | None = None,
     *,
     confidence: float = CONFIDENCE,
     seed: int = 0,
 ) -> Metrics:
-    """Score answers against labels. Both are class numbers, the columns of `probabilities`."""
-    size = int(max(labels.max(), answers.max())) + 1
-    metrics = _bootstrap(contingency(labels, answers, size, size), confidence, seed)
+    """Score predictions against labels. Both are class numbers, the columns of `probabilities`."""
+    size = int(max(labels.max(), predicted.max())) + 1
+    metrics = _bootstrap(contingency(labels, predicted, size, size), confidence, seed)
     if probabilities is None:
         return metrics
     return metrics.model_copy(update={"auc": _mean_auc(labels, probabilities, confidence, seed)})
@@ -102,7 +102,7 @@ def _bootstrap(table: np.ndarray, confidence: float, seed: int) -> Metrics:
     support, sizes = table > 0, table.sum(1)
     flawless = np.flatnonzero((table.diagonal() == sizes) & (sizes > 0))
     support[flawless, (flawless + 1) % table.shape[1]] = True
-    filled = [row[own] for row, own in zip(table, support, strict=True) if own.any()]
+    filled = [row[held] for row, held in zip(table, support, strict=True) if held.any()]
     # Chance information depends on the margins alone, which resamples barely move.
     chance = _chance_information(table)
     step = int(np.clip(_TABLE_ENTRIES_AT_ONCE // support.sum(), 1, _RESAMPLES))
@@ -130,22 +130,22 @@ def _estimate(value: float, draws: np.ndarray, confidence: float) -> Estimate:
 
 
 def _from_entries(support: np.ndarray, entries: np.ndarray, chance: float) -> dict[str, np.ndarray]:
-    """The metrics of tables that each have a row of `entries` at the places of `support`.
+    """The metrics of tables that each have a row of `entries` at the positions of `support`.
 
-    The diagonal holds the right answers.
+    The diagonal holds the right predictions.
     """
     rows, columns = np.nonzero(support)
     entries, total = entries.astype(np.float64), float(entries[0].sum())
     by_row, by_column = (eye_array(n, format="csr") for n in support.shape)
-    labelled, answered = entries @ by_row[rows], entries @ by_column[columns]
+    labelled, called = entries @ by_row[rows], entries @ by_column[columns]
     hits = (entries * (rows == columns)) @ by_row[rows]
-    matched = answered[:, : hits.shape[1]]
-    spread = (total**2 - (labelled**2).sum(1)) * (total**2 - (answered**2).sum(1))
+    matched = called[:, : hits.shape[1]]
+    spread = (total**2 - (labelled**2).sum(1)) * (total**2 - (called**2).sum(1))
 
-    both, first, second = (_pairs(x) for x in (entries, labelled, answered))
+    both, first, second = (_pairs(x) for x in (entries, labelled, called))
     expected_pairs = first * second / max(1, total * (total - 1) / 2)
 
-    mean_entropy = (entr(labelled / total).sum(1) + entr(answered / total).sum(1)) / 2
+    mean_entropy = (entr(labelled / total).sum(1) + entr(called / total).sum(1)) / 2
     information = np.maximum(2 * mean_entropy - entr(entries / total).sum(1), 0)
     return {
         "accuracy": hits.sum(1) / total,

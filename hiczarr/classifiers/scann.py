@@ -7,6 +7,7 @@ import numpy as np
 
 from hiczarr.classifiers.folds import inner_folds
 from hiczarr.classifiers.linear import ArrayClassifier, HeldOut, LabelledCells
+from hiczarr.classifiers.network import Design, keras_has_another_backend, train
 from hiczarr.classifiers.weights import Layer, NetworkWeights, Weights
 from hiczarr.schema.evaluation import LearningCurves
 
@@ -17,7 +18,7 @@ _LEAST_IMPROVEMENT = 1e-4
 class ScannClassifier(ArrayClassifier):
     """Hidden ReLU layers with dropout, and one sigmoid output for each class.
 
-    A fifth of the cells is set aside to choose the number of epochs by validation loss; the
+    A fifth of the cells is held out to choose the number of epochs by validation loss; the
     network is then trained that long on all of them. `curves_` holds the first run's history.
     The paper gives no widths or optimiser: the defaults here, with Adam, are hiczarr's own.
 
@@ -61,7 +62,20 @@ class ScannClassifier(ArrayClassifier):
     def _learn(
         self, features: np.ndarray, labels: np.ndarray, scale: Layer, seed: int
     ) -> tuple[Weights, HeldOut]:
-        cells = LabelledCells(features, labels, self.balance)
+        given = LabelledCells(features, labels, self.balance), scale, seed
+        if keras_has_another_backend():
+            # The caller's Keras keeps its backend. A worker process imports one of its own.
+            from joblib import Parallel, delayed
+
+            ((weights, held_out, self.curves_),) = Parallel(2)([delayed(self._fit_network)(*given)])
+        else:
+            weights, held_out, self.curves_ = self._fit_network(*given)
+        return weights, held_out
+
+    def _fit_network(
+        self, cells: LabelledCells, scale: Layer, seed: int
+    ) -> tuple[Weights, HeldOut, LearningCurves]:
+        features, labels = cells.features, cells.labels
         train, test = inner_folds(labels, _VALIDATION_FOLDS, seed)[0]
         history, lowest, chosen = [], np.inf, 0
         for epoch, network in enumerate(islice(self._train(cells[train], seed), self.epochs), 1):
@@ -72,7 +86,7 @@ class ScannClassifier(ArrayClassifier):
             if epoch - chosen >= self.patience:
                 break
         loss, accuracy, validation_loss, validation_accuracy = np.transpose(history).tolist()
-        self.curves_ = LearningCurves(
+        curves = LearningCurves(
             loss=loss,
             accuracy=accuracy,
             validation_loss=validation_loss,
@@ -80,11 +94,9 @@ class ScannClassifier(ArrayClassifier):
             epochs=chosen,
         )
         first, *rest = next(islice(self._train(cells, seed), chosen - 1, None)).layers
-        return NetworkWeights((first.after(scale), *rest)), held_out
+        return NetworkWeights((first.after(scale), *rest)), held_out, curves
 
     def _train(self, cells: LabelledCells, seed: int) -> Iterator[NetworkWeights]:
-        from hiczarr.classifiers.network import Design, train
-
         targets = cells.one_hot
         widths = (cells.features.shape[1], *[self.width] * self.layers, targets.shape[1])
         return train(

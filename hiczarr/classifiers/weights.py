@@ -122,7 +122,7 @@ class StackWeights:
 
 
 def base_outputs(ridge: Layer, logistic: Layer, features: np.ndarray, vote: bool) -> np.ndarray:
-    """What the folds' base models pass upward: their mean scores, or their commonest answers."""
+    """What the folds' base models pass upward: their mean scores, or their commonest votes."""
     scores = ridge.logits(features), softmax(logistic.logits(features))
     if not vote:
         return np.hstack([folds.mean(axis=0) for folds in scores])

@@ -1,11 +1,12 @@
 """`hiczarr classify`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from hiczarr.cli import options
 from hiczarr.cli.options import option
+from hiczarr.schema.methods import MODELS, choices
 
 if TYPE_CHECKING:
     from hiczarr.schema.evaluation import Evaluation
@@ -17,10 +18,10 @@ _CONFUSION_CLASSES = 8
 def classify(
     store: options.Store,
     label: options.Label,
-    model: Annotated[
-        str | None,
-        option("NAME", "multiview (the default), stack or scann; also ridge or logistic."),
+    sublabel: Annotated[
+        str | None, option("COLUMN", "A column of subtypes, which the same model then predicts.")
     ] = None,
+    model: Annotated[str | None, option("NAME", f"{choices(MODELS)}.")] = None,
     folds: options.Folds = None,
     folds_from: options.FoldsFrom = None,
     out: options.Out = None,
@@ -32,6 +33,7 @@ def classify(
     ] = None,
     resolution: options.Resolution = None,
     max_distance: options.MaxDistance = None,
+    chromosomes: options.Chromosomes = None,
     embed_together: options.EmbedTogether = False,
     training_cells: Annotated[
         int | None, option("N", "Train on at most this many labelled cells.")
@@ -52,6 +54,15 @@ def classify(
     ] = False,
     inner_folds: Annotated[
         int | None, option("N", "multiview, stack: inner folds. By default, 10.")
+    ] = None,
+    penalty: Annotated[
+        float | None, option("X", "multiview: ridge penalty. By default, 1.")
+    ] = None,
+    patterns: Annotated[
+        int | None, option("N", "multiview: compartment eigenvectors. By default, 6.")
+    ] = None,
+    max_cells: Annotated[
+        int | None, option("N", "multiview: read at most this many training cells.")
     ] = None,
     smoothing: Annotated[
         float | None, option("X", "stack: variance smoothing. By default, 0.1.")
@@ -81,7 +92,7 @@ def classify(
     """Learn cell types, score them, and label the rest.
 
     Cross-validates a model on the labelled cells, then fits it on them all and stores it for
-    `predict`. In the --out table, a labelled cell has its out-of-fold answer.
+    `predict`. In the --out table, a labelled cell has its out-of-fold prediction.
 
     Example:
 
@@ -93,10 +104,11 @@ def classify(
 
     result = step.classify(**given)
     if json:
-        bulky = {"classes": {"__all__": {"roc"}}, "curves": True, "notes": True}
+        bulky: dict[str, Any] = {"classes": {"__all__": {"roc"}}, "curves": True, "notes": True}
         say_json(
             {"run": result.run.id, "parameters": result.parameters}
-            | result.evaluation.model_dump(exclude=bulky)  # type: ignore[arg-type]
+            | result.evaluation.model_dump(exclude=bulky | {"subtypes": bulky})
+            | {"training_cells": result.card.training_cells}
             | {"min_depth": result.card.calibration.min_depth, "warnings": result.warnings}
         )
     else:
@@ -118,7 +130,7 @@ def say_classification(result: "Classification") -> None:
     )
     interval, rows = f"{100 * evaluation.confidence:g}% interval", []
     for name, title in METRIC_TITLES.items():
-        own, *baselines = (
+        model, *baselines = (
             getattr(metrics, name)
             for metrics in (
                 evaluation.metrics,
@@ -126,18 +138,29 @@ def say_classification(result: "Classification") -> None:
                 evaluation.majority_baseline,
             )
         )
-        values = [estimate and f"{estimate.value:z.3f}" for estimate in (own, *baselines)]
-        rows.append((title, values[0], own.interval, *values[1:]))
+        values = [estimate and f"{estimate.value:z.3f}" for estimate in (model, *baselines)]
+        rows.append((title, values[0], model.interval, *values[1:]))
     say_table(("out of fold", "score", interval, "depth only", "majority"), rows)
     say()
     _say_classes(evaluation, interval)
     say()
     say(f"Calibration error {evaluation.reliability.error:.3f}.")
     if unknown := sum(evaluation.unknown.values()):
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in evaluation.unknown.items())
+        reasons = ", ".join(
+            f"{count:,} {reason}" for reason, count in evaluation.unknown.items()
+        )
         typed = evaluation.accuracy_when_typed
         rest = "" if typed is None else f" Accuracy on the others is {typed:.3f}."
         say(f"Unknown: {unknown / evaluation.cells:.1%} of these cells ({reasons}).{rest}")
+    if finer := evaluation.subtypes:
+        say(
+            f"\nSubtypes of {parameters.sublabel!r}: accuracy {finer.metrics.accuracy.value:.3f}, "
+            f"balanced {finer.metrics.balanced_accuracy.value:.3f}, in {finer.cells:,} cells.\n"
+        )
+        _say_classes(finer, interval)
+        say()
+    if result.card.training_cells < evaluation.cells:
+        say(f"The stored model learnt from {result.card.training_cells:,} of these cells.")
     least = counted(result.card.calibration.min_depth, "cis contact")
     say(f"A cell under {least} is too shallow to type.")
     if evaluation.unscored.cells:
@@ -151,15 +174,17 @@ def _say_classes(evaluation: "Evaluation", interval: str) -> None:
     """With few types the confusion matrix follows; with many, each type's commonest mistake."""
     from hiczarr.cli.output import say_table
 
-    names = [own.name for own in evaluation.classes]
+    names = [result.name for result in evaluation.classes]
     few = len(names) <= _CONFUSION_CLASSES
     rows = []
-    for own, answers in zip(evaluation.classes, evaluation.confusion, strict=True):
+    for result, counts in zip(evaluation.classes, evaluation.confusion, strict=True):
         count, other = max(
-            (n, name) for n, name in zip(answers, names, strict=True) if name != own.name
+            (n, name) for n, name in zip(counts, names, strict=True) if name != result.name
         )
-        mistakes = answers if few else [f"{other} ({count:,})" if count else ""]
-        recall = own.recall.value, own.recall.interval
-        rows.append((own.name, own.cells, *recall, own.precision, own.roc.auc, *mistakes))
+        mistakes = counts if few else [f"{other} ({count:,})" if count else ""]
+        recall = result.recall.value, result.recall.interval
+        rows.append(
+            (result.name, result.cells, *recall, result.precision, result.roc.auc, *mistakes)
+        )
     tail = [f"as {name}" for name in names] if few else ["most often taken for"]
     say_table(("type", "cells", "recall", interval, "precision", "AUC", *tail), rows)

@@ -1,7 +1,7 @@
 """The raw counts of a store's cells: by cell, by chromosome, or on another genome's bins."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -131,6 +131,7 @@ class ContactSource:
     """The genome's bin for each of the store's, or -1."""
     reach: np.ndarray
     """For each of the store's bins, the last that its contacts are kept with."""
+    thinning: tuple[np.ndarray, int] | None = None
 
     @classmethod
     def of(
@@ -156,6 +157,10 @@ class ContactSource:
                 reach[own] = np.minimum(own + min(farthest, size), own[-1])
         return cls(counts, bins, targets, reach)
 
+    def thinned(self, shares: np.ndarray, seed: int) -> Self:
+        """Only this share of each cell's contacts, and the same ones at every reading."""
+        return replace(self, thinning=(shares, seed))
+
     def read(self, rows: np.ndarray) -> Contacts:
         cells = [(np.empty(0, np.int32),) * 3]
         for pixels in self.counts.pixels(rows):
@@ -164,4 +169,8 @@ class ContactSource:
         cell = np.repeat(np.arange(len(rows), dtype=np.int32), [len(own[0]) for own in cells[1:]])
         bin1, bin2, count = map(np.concatenate, zip(*cells, strict=True))
         bin1, bin2 = self.targets.take(bin1), self.targets.take(bin2)
-        return Contacts(len(rows), cell, bin1, bin2, count.astype(np.float32))
+        contacts = Contacts(len(rows), cell, bin1, bin2, count.astype(np.float32))
+        if self.thinning is None:
+            return contacts
+        shares, seed = self.thinning
+        return contacts.thinned(shares[rows], rows + (seed << 31))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from hiczarr.classifiers.predictions import Predictions, Reason
+from hiczarr.classifiers.predictions import Predictions, Reason, parent_numbers
 from hiczarr.dataset.batches import batches_of, scope_of, whole
 from hiczarr.errors import InputError
 from hiczarr.formats.tsv import write_tsv
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 _LABELLINGS = ("classify", "predict")
 
 
-def write_predictions(draft: Draft, answers: Predictions) -> None:
-    draft.write_arrays("predictions", vars(answers))
+def write_predictions(draft: Draft, predictions: Predictions) -> None:
+    draft.write_arrays("predictions", {k: v for k, v in vars(predictions).items() if v is not None})
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """A run with an answer for every cell that its store had at the time."""
+    """A run with a prediction for every cell that its store had at the time."""
 
     store: Store = field(repr=False)
     run: Run
@@ -56,11 +56,18 @@ class Labelling:
 
     @cached_property
     def arrays(self) -> Predictions:
-        return Predictions(**self.store.read(self.run).arrays("predictions"))
+        data = self.store.read(self.run)
+        if not data.has("predictions/reasons"):
+            raise self._without_cells()
+        return Predictions(**data.arrays("predictions"))
 
     @cached_property
     def predictions(self) -> DataFrame:
-        """`cell`, `predicted`, `best`, `probability`, `reason`, then `p_<type>` for each type."""
+        """`cell`, `predicted`, `best`, `probability`, `reason`, then `p_<type>` for each type.
+
+        With two levels of label, `predicted_subtype`, `best_subtype` and `subtype_probability`
+        follow `reason`.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.columns(), self.names)
@@ -77,20 +84,36 @@ class Labelling:
 
     def columns(self) -> dict[str, Any]:
         if not self.names:
-            raise InputError(
-                f"{self.store.location} holds a copy of run {self.run.id} without its cells, so "
-                "its predictions have no names. The store that it was copied from has them."
-            )
-        answers, classes = self.arrays, self.card.classes
-        best = np.array([*classes, ""], object)[answers.best]
+            raise self._without_cells()
+        found, classes = self.arrays, self.card.classes
+        best = np.array([*classes, ""], object)[found.best]
         return {
             "cell": self.names,
-            "predicted": np.where(answers.reasons, UNKNOWN, best),
+            "predicted": np.where(found.reasons, UNKNOWN, best),
             "best": best,
-            "probability": answers.probability,
-            "reason": np.array([reason.text for reason in Reason], object)[answers.reasons],
-            **{f"p_{name}": answers.probabilities[:, k] for k, name in enumerate(classes)},
+            "probability": found.probability,
+            "reason": np.array([reason.text for reason in Reason], object)[found.reasons],
+            **(self._subtype_columns() if self.card.subtypes else {}),
+            **{f"p_{name}": found.probabilities[:, k] for k, name in enumerate(classes)},
         }
+
+    def _subtype_columns(self) -> dict[str, np.ndarray]:
+        """A cell's subtype is always one of its `best` type, and is `unknown` if that is."""
+        found, subtypes = self.arrays, self.card.subtypes
+        numbers, probability = found.best_subtypes(parent_numbers(self.card.classes, subtypes))
+        best = np.array([*(subtype.name for subtype in subtypes), ""], object)[numbers]
+        sure = (found.reasons == Reason.NONE) & (probability >= self.min_probability)
+        return {
+            "predicted_subtype": np.where(sure, best, UNKNOWN),
+            "best_subtype": best,
+            "subtype_probability": probability,
+        }
+
+    def _without_cells(self) -> InputError:
+        return InputError(
+            f"{self.store.location} holds a copy of run {self.run.id} without its cells, so it "
+            "has no predictions to show. The store that it was copied from has them."
+        )
 
     def __repr__(self) -> str:
         facts = "".join(f", {name}={value!r}" for name, value in self.run.summary.items())

@@ -4,6 +4,7 @@ A pool wider than a bin is a tent. Nodes stand every `width` bins, and a bin is 
 two nearest, so that no feature of the map is cut by the edge of a pool.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +13,8 @@ import numpy as np
 from hiczarr.numerics.jit import kernel
 
 Arrays = tuple[np.ndarray, ...]
+
+_FEW_TRIALS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +32,12 @@ class Contacts:
     def columns(self) -> Arrays:
         return self.cell, self.bin1, self.bin2, self.count
 
-    def thinned(self, shares: np.ndarray, rng: np.random.Generator) -> "Contacts":
-        """Keep each contact with its cell's probability, as shallower sequencing would."""
-        count = rng.binomial(self.count.astype(np.int64), shares[self.cell])
-        kept = np.flatnonzero(count)
-        cell, bin1, bin2 = self.cell[kept], self.bin1[kept], self.bin2[kept]
-        return Contacts(self.cells, cell, bin1, bin2, count[kept].astype(np.float32))
+    def thinned(self, shares: np.ndarray, seeds: np.ndarray) -> "Contacts":
+        """Keep each contact with its cell's probability, as shallower sequencing would.
+
+        Each cell has a seed of its own, so its draw does not depend on the cells beside it.
+        """
+        return Contacts(self.cells, *_thinned(self.columns, shares, seeds.astype(np.uint64)))
 
     def by_distance(self, strata: np.ndarray) -> np.ndarray:
         """Each cell's contacts by stratum, given the stratum of every distance."""
@@ -71,7 +74,7 @@ class Tiles:
         self.nodes, self.near, self.far = Nodes.of(bins, width), near, far
         ends = np.repeat(np.cumsum(self.nodes.counts), self.nodes.counts)
         first = np.arange(len(ends))
-        # A row has the nodes from its own to the farthest that the band, or the chromosome, has.
+        # A row has the nodes from itself to the farthest that the band, or the chromosome, has.
         lengths = np.minimum(ends - first, (far - 2) // width + 3)
         self.origins = (np.cumsum(lengths) - lengths - first).astype(np.int32)
         self.size = int(lengths.sum())
@@ -104,6 +107,54 @@ class Profile:
     def add(self, contacts: Contacts, pools: np.ndarray) -> None:
         """Add each cell's contacts to its row of `pools`."""
         _add_profile(pools, contacts.columns, self.near, self.far, self.nodes.tents, self.loadings)
+
+
+@kernel
+def _uniform(state: np.uint64) -> float:
+    """SplitMix64's hash of a counter, as a number from 0 to 1."""
+    z = state * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+
+
+@kernel
+def _binomial(trials: int, chance: float, uniform: float) -> int:
+    """A binomial draw by inversion, adding up probabilities outward from the mode or from 0."""
+    if trials == 1 or not 0 < chance < 1:
+        return trials * (uniform < chance)
+    odds, low = chance / (1 - chance), 0
+    if trials <= _FEW_TRIALS:
+        below = (1 - chance) ** trials
+    else:
+        low = int((trials + 1) * chance)
+        ways = math.lgamma(trials + 1) - math.lgamma(low + 1) - math.lgamma(trials - low + 1)
+        below = math.exp(ways + low * math.log(odds) + trials * math.log1p(-chance))
+    high, above, uniform = low, below, uniform - below
+    while uniform >= 0 and above + below > 0:
+        above *= odds * (trials - high) / (high + 1)
+        high, uniform = high + 1, uniform - above
+        if uniform < 0:
+            return high
+        below *= low / (odds * (trials - low + 1))
+        low, uniform = low - 1, uniform - below
+    return max(low, 0)
+
+
+@kernel
+def _thinned(pixels: Arrays, shares: np.ndarray, seeds: np.ndarray) -> Arrays:
+    cell, bin1, bin2, count = pixels
+    where, counts = np.empty((3, len(cell)), np.int32), np.empty(len(cell), np.float32)
+    states, kept = np.empty_like(seeds), 0
+    for row in range(len(seeds)):
+        states[row] = np.uint64(_uniform(seeds[row] + np.uint64(1)) * 2.0**63)
+    for p in range(len(cell)):
+        row = cell[p]
+        states[row] += np.uint64(1)
+        counts[kept] = _binomial(int(count[p]), shares[row], _uniform(states[row]))
+        where[0, kept], where[1, kept], where[2, kept] = row, bin1[p], bin2[p]
+        kept += counts[kept] > 0
+    return where[0, :kept], where[1, :kept], where[2, :kept], counts[:kept]
 
 
 @kernel

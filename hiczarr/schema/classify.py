@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from hiczarr.genome import Genome
 from hiczarr.schema.base import Document, Model, Parameters
+from hiczarr.schema.methods import MODELS
 from hiczarr.schema.store import MAX_BINS
 
 MAX_PIXELS = 2**18
@@ -20,8 +21,15 @@ MAX_CLASSES = 500
 MAX_FOLDS = 200
 
 
-class MultiviewSettings(Model):
-    version: ClassVar[int] = 2
+class ModelSettings(Model):
+    """The settings of a model that has none but its name, and the base of all others."""
+
+    first_fields: ClassVar[str] = "name"
+
+    name: str
+
+
+class MultiviewSettings(ModelSettings):
     first_fields: ClassVar[str] = "name inner_folds penalty patterns balance max_cells"
 
     name: Literal["multiview"] = "multiview"
@@ -54,10 +62,9 @@ def working_resolution(lengths: Sequence[int], finest: int) -> int:
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class StackSettings(Model):
+class StackSettings(ModelSettings):
     """The arguments of `classifiers.stack.StackClassifier`."""
 
-    version: ClassVar[int] = 2
     first_fields: ClassVar[str] = "name inner_folds vote smoothing balance"
 
     name: Literal["stack"] = "stack"
@@ -67,20 +74,18 @@ class StackSettings(Model):
     balance: Share = 0.5
 
 
-class BaseSettings(Model):
+class BaseSettings(ModelSettings):
     """One of the stack's base classifiers, alone."""
 
-    version: ClassVar[int] = 2
     first_fields: ClassVar[str] = "name balance"
 
     name: Literal["ridge", "logistic"]
     balance: Share = 0.5
 
 
-class ScannSettings(Model):
+class ScannSettings(ModelSettings):
     """The arguments of `classifiers.scann.ScannClassifier`."""
 
-    version: ClassVar[int] = 2
     first_fields: ClassVar[str] = (
         "name layers width dropout epochs patience learning_rate batch_size balance"
     )
@@ -96,7 +101,20 @@ class ScannSettings(Model):
     balance: Share = 0.5
 
 
-Settings = MultiviewSettings | StackSettings | ScannSettings | BaseSettings
+SETTINGS: dict[str, type[ModelSettings]] = {
+    name: globals()[kind.settings] for name, kind in MODELS.items()
+}
+
+
+def _model_name(settings: Any) -> str | None:
+    return settings.get("name") if isinstance(settings, dict) else getattr(settings, "name", None)
+
+
+if TYPE_CHECKING:
+    Settings = ModelSettings
+else:
+    _TAGGED = tuple(Annotated[kind, Tag(name)] for name, kind in SETTINGS.items())
+    Settings = Annotated[Union[_TAGGED], Discriminator(_model_name)]  # noqa: UP007
 
 
 class ClassifyParameters(Parameters):
@@ -107,13 +125,17 @@ class ClassifyParameters(Parameters):
     )
 
     label: str
-    model: Annotated[Settings, Field(discriminator="name")]
+    sublabel: str | None = None
+    """The column of subtypes, for a model of two levels."""
+    model: Settings
     folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
     folds_from: str | None = None
     resolution: int | None = Field(None, gt=0)
     max_distance: int | None = Field(None, gt=0)
+    chromosomes: str | None = None
+    """None is all that features can come from."""
     components: int | None = Field(None, ge=1)
-    """With the two above, filled in from the model's features before the run is named."""
+    """With the three above, filled in from the model's features before the run is named."""
     embed_together: bool = False
     """The papers' protocol: held-out cells take part in the embedding."""
     training_cells: int | None = Field(None, ge=4)
@@ -127,7 +149,7 @@ class ClassifyParameters(Parameters):
 
     @property
     def algorithm(self) -> int:
-        return self.model.version
+        return MODELS[self.model.name].version
 
     @model_validator(mode="before")
     @classmethod
@@ -139,7 +161,9 @@ class ClassifyParameters(Parameters):
     def _one_source_of_folds(self) -> Self:
         if self.folds is not None and self.folds_from is not None:
             raise ValueError("Give --folds or --folds-from, not both.")
-        if self.folds_from == self.label:
+        if self.sublabel == self.label:
+            raise ValueError("--sublabel names the label itself. Name the column of subtypes.")
+        if self.folds_from is not None and self.folds_from in (self.label, self.sublabel):
             raise ValueError(
                 "--folds-from names the label itself, so no fold could learn the type it holds "
                 "out. Name a column of folds, donors or batches."
@@ -161,12 +185,20 @@ class DepthStratum(Model):
 
 
 class Calibration(Model):
-    """How a model's scores become answers. Between strata, values follow the log of depth."""
+    """How a model's scores become predictions. Between strata, values follow the log of depth."""
 
     strata: list[DepthStratum] = Field(min_length=1)
     min_depth: int
     """A cell with fewer cis contacts is too shallow."""
     min_probability: Share
+
+
+class Subtype(Model):
+    """One class of a model that has two levels of label."""
+
+    name: str | None
+    """None for the cells that were labelled with their type alone."""
+    type: str
 
 
 class ModelCard(Document):
@@ -176,15 +208,30 @@ class ModelCard(Document):
     key: ClassVar[str] = "model"
 
     classes: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
+    """The types."""
     training_cells: int
+    """The cells whose contacts were read to fit it."""
     genome: Genome
     chromosomes: list[str]
     """Those that features come from and most training cells have contacts on."""
     resolution: int = Field(gt=0)
     calibration: Calibration
+    subtypes: list[Subtype] = Field([], max_length=MAX_CLASSES)
+    """With two levels of label, the classes that the weights score."""
+    decay: list[float] | None = None
+    """The training cells' mean share of cis contacts at 0, 1, 2 ... bins apart."""
+    median_depth: float | None = None
+    """The training cells' median number of cis contacts."""
+
+    @property
+    def scored_classes(self) -> int:
+        """How many scores the weights give a cell."""
+        return len(self.subtypes or self.classes)
 
     @model_validator(mode="after")
     def _is_plausible(self) -> Self:
         if self.genome.offsets(self.resolution)[-1] > MAX_BINS:
             raise ValueError(f"its genome has over {MAX_BINS:,} bins")
+        if self.subtypes and {subtype.type for subtype in self.subtypes} != set(self.classes):
+            raise ValueError("its subtypes are not those of its types")
         return self

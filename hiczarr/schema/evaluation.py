@@ -57,7 +57,7 @@ class ClassResult(Model):
     """With Wilson's interval, which stays honest for a handful of cells."""
     precision: float
     unknown: int
-    """How many of its cells were answered `unknown`."""
+    """How many of its cells were called `unknown`."""
     roc: Roc
 
 
@@ -91,7 +91,7 @@ class FoldResult(Model):
 
 
 class Tally(Document):
-    """The answers given to some cells, counted."""
+    """The predictions for some cells, counted."""
 
     step: ClassVar[str] = "predict"
     key: ClassVar[str] = "tally"
@@ -117,16 +117,18 @@ class Evaluation(Document):
     majority_baseline: Metrics
     classes: list[ClassResult]
     confusion: list[list[int]]
-    """Rows are labels and columns are answers, both in the order of `classes`."""
+    """Rows are labels and columns are predictions, both in the order of `classes`."""
     reliability: Reliability
     folds: list[FoldResult]
     unknown: dict[str, int]
-    """Scored cells that were answered `unknown`, by reason."""
+    """Scored cells that were called `unknown`, by reason."""
     accuracy_when_typed: float | None
     """Accuracy on the cells that were not."""
     unscored: Tally
-    """The final model's answers for the cells of no fold: unlabelled, failed or empty."""
+    """The final model's predictions for the cells of no fold: unlabelled, failed or empty."""
     curves: LearningCurves | None = None
     """Those of the final model, if it is a network."""
     notes: list[str]
     """Limits of this evaluation that a reader should know."""
+    subtypes: "Evaluation | None" = None
+    """With two levels of label, the same results for the subtypes."""

@@ -1,4 +1,4 @@
-"""The registries of imputations and embeddings. A new method is one file and one entry here.
+"""The registries of imputations, embeddings and models. A new one is a file and an entry here.
 
 Validation, `--help` and the methods text all read them. Nothing heavy may be imported here.
 """
@@ -103,6 +103,33 @@ EMBEDDINGS = {
     IMPORTED: EmbeddingMethod("imported", "a method outside hiczarr"),
 }
 """The first is the default."""
+
+
+@dataclass(frozen=True)
+class ModelMethod:
+    method: str
+    """Its `protocol.Method` in `steps.classify`: a module, or `module:OBJECT`."""
+    pipeline: str
+    """Its steps in a few words, for the table of `compare`."""
+    settings: str = "ModelSettings"
+    """The class in `schema.classify` that has its options, if it has any."""
+    version: int = 1
+    """Raised whenever the same cells and settings would give other predictions."""
+    embeds: bool = True
+    """Whether it classifies an embedding's scores, and not raw counts."""
+
+
+MODELS = {
+    "multiview": ModelMethod("multiview", "counts, multiview model", "MultiviewSettings", 2, False),
+    "stack": ModelMethod("embedded:STACK", "schicstackl, kpca, stack", "StackSettings", 2),
+    "scann": ModelMethod("embedded:SCANN", "schicluster, pca, network", "ScannSettings", 2),
+    "ridge": ModelMethod("embedded:RIDGE", "schicstackl, kpca, ridge", "BaseSettings", 2),
+    "logistic": ModelMethod(
+        "embedded:LOGISTIC", "schicstackl, kpca, logistic regression", "BaseSettings", 2
+    ),
+}
+"""The first is the default."""
+DEFAULT_MODEL = next(iter(MODELS))
 
 
 def choices(methods: Iterable[str]) -> str:

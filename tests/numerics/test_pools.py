@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
+from scipy.stats import binom
 
 from hiczarr.numerics.pools import Contacts, Profile, Tiles
 
@@ -74,6 +75,19 @@ def test_strata_add_up_diagonals():
 
 def test_thinning_keeps_a_share_of_each_pixel():
     matrix, contacts = random_cell([120])
-    thin = contacts.thinned(np.array([0.25]), np.random.default_rng(0))
+    thin = contacts.thinned(np.array([0.25]), np.array([0]))
     assert ((thin.count > 0) & (thin.count <= matrix[thin.bin1, thin.bin2])).all()
     assert thin.count.sum() / matrix.sum() == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("trials", [1, 2, 16, 17, 300, 100_000])
+@pytest.mark.parametrize("share", [0, 0.003, 1 / 3, 0.97, 1])
+def test_thinning_draws_from_the_binomial_distribution(trials, share):
+    pixels = np.arange(20_000, dtype=np.int32)
+    whole = Contacts(2, pixels % 2, pixels, pixels, np.full(len(pixels), trials, np.float32))
+    thin = whole.thinned(np.full(2, share), np.array([7, 8]))
+    counts = np.bincount(thin.bin1, thin.count, len(pixels)).astype(int)
+    observed = np.cumsum(np.bincount(counts, minlength=trials + 1)) / len(pixels)
+    assert np.abs(observed - binom.cdf(np.arange(trials + 1), trials, share)).max() < 0.012
+    if counts.std() > 0.2:  # Cells with neighbouring seeds draw independently.
+        assert abs(np.corrcoef(counts[2::2], counts[1:-1:2])[0, 1]) < 0.04

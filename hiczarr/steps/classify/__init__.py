@@ -2,20 +2,21 @@
 
 import logging
 import os
-from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out
-from hiczarr.schema.classify import ClassifyParameters, Settings
+from hiczarr.genome import ChromosomeChoice
+from hiczarr.schema.classify import SETTINGS, ClassifyParameters
 from hiczarr.schema.impute import read_size
+from hiczarr.schema.methods import DEFAULT_MODEL, MODELS
 from hiczarr.schema.store import Recipe, Summary
-from hiczarr.steps.classify.protocol import DEFAULT_MODEL, MODELS, Upstream, method
+from hiczarr.steps.classify.protocol import Upstream
 from hiczarr.steps.classify.result import Classification
-from hiczarr.steps.classify.splits import plan_splits
+from hiczarr.steps.classify.splits import plan_model
 from hiczarr.store.draft import Draft
 from hiczarr.text import listed
 
@@ -26,6 +27,7 @@ def classify(
     store: Where,
     *,
     label: str,
+    sublabel: str | None = None,
     model: str | None = None,
     folds: int | None = None,
     folds_from: str | None = None,
@@ -36,6 +38,7 @@ def classify(
     components: int | None = None,
     resolution: int | str | None = None,
     max_distance: int | str | None = None,
+    chromosomes: ChromosomeChoice = None,
     embed_together: bool = False,
     training_cells: int | None = None,
     min_probability: float | None = None,
@@ -59,29 +62,33 @@ def classify(
         store: The store's path or URL.
         where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         label: The column of the cell table that holds the types. Cells without one are predicted.
+        sublabel: A column of subtypes. One model then gives each cell a type and a subtype.
         model: `multiview`, `stack` or `scann`; or `ridge` or `logistic`, the stack's base models.
             The default is `multiview`, or `stack` if an embedding, imputation or kernel is named.
         folds: Stratified folds; 5 by default.
         folds_from: Hold out each value of this column in turn instead.
         out: Also write the predictions to this file.
         overwrite: Replace `out` even if it is not an earlier output of this command.
-        embedding: Classify this stored embedding, named by id or tag.
+        embedding: Classify this embedding, named by id, tag or method.
         imputation: Embed this imputation, named by id, tag or method.
         kernel: Embed by kernel PCA with this kernel.
         components: Components of the embedding.
         resolution: Coarsen to this bin size, as in `"1Mb"`.
         max_distance: Use only pixels this near the diagonal.
+        chromosomes: `"autosomes"`, `"all"` or names. By default the autosomes for `multiview`,
+            and all for the papers' models.
         embed_together: Let held-out cells take part in the embedding, as the papers do.
         training_cells: Train on at most this many labelled cells.
         min_probability: A cell whose best type is less likely is `unknown`; 0.6 by default.
         outlier_rate: The share of known cells that may be called unlike every known type.
         confidence: The level of the intervals; 0.99 by default.
         seed: Seeds the folds, the model and the bootstrap.
-        settings: The model's own, such as `vote=True` or `dropout=0.3`: see `schema.classify`.
+        settings: The model's settings, such as `vote=True` or `dropout=0.3`: see `schema.classify`.
     """
     model = model or ("stack" if embedding or imputation or kernel else DEFAULT_MODEL)
     parameters = ClassifyParameters.given(
         label=label,
+        sublabel=sublabel,
         model=_settings(model, settings),
         folds=folds,
         folds_from=folds_from,
@@ -94,7 +101,7 @@ def classify(
         seed=seed,
     )
     sizes = read_size(resolution), read_size(max_distance)
-    upstream = Upstream(embedding, imputation, kernel, components, *sizes)
+    upstream = Upstream(embedding, imputation, kernel, components, *sizes, chromosomes)
     if out is not None:
         check_out(out, overwrite=overwrite, by=("classify", store))
     with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
@@ -112,22 +119,14 @@ def ensure_model(
 ) -> Classification:
     """The model of the store's present cells and labels, made now unless it has been before."""
     cells = Cells.of(job.store)
-    plan = plan_splits(cells, parameters)  # Bad labels are refused before anything is made.
-    source = method(parameters.model.name).prepare(job, parameters, upstream or Upstream())
-    if len(source.missing):
-        plan = plan_splits(cells, parameters, source.missing)
-    plan = replace(plan, notes=[*plan.notes, *source.notes])
-    resolved = {
-        name: getattr(source, name) for name in ("resolution", "max_distance", "components")
-    }
-    parameters = parameters.model_copy(update=resolved)
+    parameters, source, plan = plan_model(job, cells, parameters, upstream or Upstream())
 
     def build(draft: Draft) -> Summary:
         from hiczarr.steps.classify.training import train
 
         return train(job, draft, parameters, source, cells, plan)
 
-    columns = filter(None, [parameters.label, parameters.folds_from])
+    columns = filter(None, [parameters.label, parameters.sublabel, parameters.folds_from])
     recipe = Recipe.of(parameters, inputs=source.inputs, uses=cells.uses(columns))
     return Classification(job.store, job.make(recipe, build))
 
@@ -139,10 +138,7 @@ def _settings(model: str, options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
         owners = [
-            owner
-            for kind in get_args(Settings)
-            for owner in get_args(kind.model_fields["name"].annotation)
-            if name in kind.model_fields.keys() - {"name"}
+            owner for owner, kind in SETTINGS.items() if name in kind.model_fields.keys() - {"name"}
         ]
         if model not in owners:
             belongs = f"; it belongs to {listed(owners)}" if owners else ""

@@ -1,4 +1,4 @@
-"""The chromosomes that a model expects, and how much of them each cell lacks."""
+"""The chromosomes that a model expects, what each cell lacks of them, and their decay curve."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,12 @@ from typing import Self
 import numpy as np
 
 from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.counts import ContactSource
+from hiczarr.dataset.rows import in_blocks
 from hiczarr.genome import Genome
+
+_DECAY_CELLS = 256
+_DECAY_BINS = 1024
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Presence:
     @classmethod
     def of(cls, cells: Cells, genome: Genome) -> Self:
         present = np.ones((len(genome.chromosomes), len(cells)), bool)
-        for row, empty in enumerate(own for batch in cells.batches for own in batch.cells.empty):
+        for row, empty in enumerate(e for batch in cells.batches for e in batch.cells.empty):
             present[empty, row] = False
         return cls(len(cells), {c.name: present[i] for i, c in enumerate(genome.chromosomes)})
 
@@ -40,3 +45,16 @@ class Presence:
         for name in lengths.keys() & self.contact_on.keys():
             covered += lengths[name] * self.contact_on[name]
         return 1 - covered / max(1, sum(lengths.values()))
+
+
+def mean_decay(source: ContactSource, rows: np.ndarray) -> list[float]:
+    """The mean share of cis contacts at 0, 1, 2 ... bins apart, in an even sample of these cells.
+
+    There are at most 1,024 shares, of which the last includes all greater distances.
+    """
+    distances = np.minimum(np.arange(source.bins.max()), _DECAY_BINS - 1)
+    total = np.zeros(distances[-1] + 1)
+    for block in in_blocks(rows[:: max(1, -(-len(rows) // _DECAY_CELLS))], 4):
+        counts = source.read(block).by_distance(distances)
+        total += (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).sum(axis=0)
+    return [float(f"{share:.4g}") for share in total / (total.sum() or 1)]

@@ -1,4 +1,4 @@
-"""What a model is. To add one, write a module with these three functions and list it in `MODELS`.
+"""What a model is. To add one, write a `Method` and list it in `schema.methods.MODELS`.
 
 A model gives raw scores. Folds, calibration, `unknown` and evaluation are the same for all.
 """
@@ -8,10 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, cast
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 
-from hiczarr.errors import InputError
+from hiczarr.errors import InputError, StoreError
+from hiczarr.schema.classify import ClassifyParameters, ModelCard
+from hiczarr.schema.methods import MODELS
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,21 +21,12 @@ if TYPE_CHECKING:
     from hiczarr.classifiers.predictions import Scores, Validation
     from hiczarr.dataset.cells import Cells
     from hiczarr.execution.job import Job
-    from hiczarr.schema.classify import ClassifyParameters, ModelCard
+    from hiczarr.genome import ChromosomeChoice
     from hiczarr.schema.evaluation import LearningCurves
     from hiczarr.schema.store import Run
     from hiczarr.store.store import Store
 
     Inputs = Mapping[str, Sequence[Run]]
-
-
-MODELS = {
-    "multiview": "multiview",
-    "stack": "embedded",
-    "scann": "embedded",
-    "ridge": "embedded",
-    "logistic": "embedded",
-}
 
 
 @dataclass(frozen=True)
@@ -46,6 +39,7 @@ class Upstream:
     components: int | None = None
     resolution: int | None = None
     max_distance: int | None = None
+    chromosomes: ChromosomeChoice = None
 
     def refuse(self, whom: str, *options: str) -> None:
         for option in options:
@@ -62,6 +56,7 @@ class Source:
     resolution: int
     max_distance: int | None = None
     components: int | None = None
+    chromosomes: str | None = None
     missing: Sequence[int] = ()
     """The rows of cells that it has no features for."""
     notes: Sequence[str] = ()
@@ -86,18 +81,34 @@ class Problem:
     """Every cell's class number; -1 for one that is neither fitted nor scored."""
     folds: Sequence[Split]
     """A fold's training cells may lack classes, even all but one."""
-    final: Split
-    """The stored model's. Its test cells, perhaps none, are those of no fold."""
+    final: Split | None
+    """The stored model's, if one is wanted. Its test cells, perhaps none, are those of no fold."""
+    depth: int | None = None
+    """Thin every cell to this many contacts first. Only a model on raw counts can."""
+    cache: dict[Any, Any] = field(default_factory=dict)
+    """For work that later problems on the same cells can use again."""
+
+    @property
+    def splits(self) -> list[Split]:
+        return [*self.folds, *([self.final] if self.final else [])]
+
+    @property
+    def kept_shares(self) -> np.ndarray:
+        """The share of each cell's contacts that thinning to `depth` keeps."""
+        contacts = self.cells.contacts.clip(1)
+        return contacts.clip(max=self.depth) / contacts
 
 
 @dataclass(frozen=True)
 class Fit:
     test: Scores
     validation: Validation
-    """From the split's training cells alone: it calibrates the test cells' answers."""
+    """From the split's training cells alone: it calibrates the test cells' predictions."""
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Stored from the final fit, as are the curves."""
     curves: LearningCurves | None = None
+    cells: int | None = None
+    """How many training cells were read, if not all."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,18 @@ class StoredModel:
     parameters: ClassifyParameters
     card: ModelCard
     weights: Mapping[str, np.ndarray]
+
+    @classmethod
+    def open(cls, store: Store, run: Run) -> Self:
+        """Refuse a model whose forward pass this hiczarr does not know."""
+        parameters, data = run.parameters(ClassifyParameters), store.read(run)
+        if run.recipe.algorithm > parameters.algorithm:
+            raise StoreError(
+                f"Model {run.id} was made by a newer hiczarr: it is version "
+                f"{run.recipe.algorithm} of {parameters.model.name}, and this hiczarr knows "
+                f"versions up to {parameters.algorithm}. Upgrade hiczarr to use it."
+            )
+        return cls(store, run, parameters, data.document(ModelCard), data.arrays("weights"))
 
     @contextmanager
     def reading_weights(self) -> Iterator[None]:
@@ -127,23 +150,31 @@ class Query:
     cells: Cells
     chromosomes: Mapping[str, str]
     """This store's name for each of the model's chromosomes that its genome has."""
+    pooled: bool = True
+    """Whether a model that can may draw conclusions from the cells taken together."""
 
 
 class Method(Protocol):
-    """A model's module. It imports nothing heavy at the top: a repeated command calls `prepare`."""
+    """A module or an object. Its import is light, since a repeated command calls `prepare`."""
 
     def prepare(self, job: Job, parameters: ClassifyParameters, upstream: Upstream) -> Source:
         """Make or find the runs that the model stands on, and refuse options it cannot use."""
 
     def fit(self, job: Job, problem: Problem) -> Sequence[Fit]:
-        """One fit for each fold, then the final one."""
+        """One fit for each of the problem's `splits`."""
 
     def apply(self, job: Job, model: StoredModel, query: Query) -> Scores:
-        """Score every query cell, each by itself, without scikit-learn or Keras."""
+        """Score every query cell, without scikit-learn or Keras.
 
+        A model stored by an earlier version gets the scores that it got then.
+        """
 
-DEFAULT_MODEL = next(iter(MODELS))
+    def pools(self, model: StoredModel) -> bool:
+        """Whether `Query.pooled` can change this model's scores."""
+
+    def describe(self, parameters: ClassifyParameters) -> str:
+        """The model as a methods paragraph names it, such as `a ridge classifier`."""
 
 
 def method(model: str) -> Method:
-    return cast(Method, import_module(f"hiczarr.steps.classify.{MODELS[model]}"))
+    return cast(Method, resolve_name(f"{__package__}.{MODELS[model].method}"))

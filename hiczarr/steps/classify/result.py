@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -15,6 +16,12 @@ from hiczarr.text import listed
 
 _LEAST_CELLS = 5
 _OVERLAP_OF_CHANCE = 0.25
+_WHOLE_TYPES = 0.95
+_BATCH_WORDS = re.compile(
+    r"batch|plate|librar|sample|replicate|experiment|donor|patient|individual|animal|protocol"
+    r"|flowcell|\b(lib|lane|run|rep|exp|pool|chip|kit|lab|site|date|day|study|dataset|source)\b"
+)
+_LABEL_WORDS = re.compile(r"type|label|class|cluster|lineage|annot|phase|\bline\b")
 
 
 class Classification(Labelling):
@@ -57,24 +64,39 @@ class Classification(Labelling):
             for number, rows in enumerate(groups):
                 batches[rows] = number
             both = (labels >= 0) & (batches >= 0)
-            apart = confounded_classes(labels[both], batches[both]) if both.any() else []
+            if not both.any() or (name and is_annotation(name, labels[both], batches[both])):
+                continue
+            apart = confounded_classes(labels[both], batches[both])
             if apart and not (name is None and apart in said):
                 said.append(apart)
-                which = (
-                    "every type"
-                    if len(apart) == len(classes)
-                    else listed([classes[k] for k in apart])
-                )
+                every = len(apart) == len(classes)
+                which = "every type" if every else listed([classes[k] for k in apart])
                 yield f"{f'column {name!r}' if name else 'the ingest batches'} for {which}"
 
     def _possible_batches(self) -> Iterator[tuple[str | None, Sequence[np.ndarray | slice]]]:
         """The rows of each value of every other column, and last those of each ingest."""
-        skipped = {self.parameters.label, *cluster_columns(self.store)}
+        skipped = {self.parameters.label, self.parameters.sublabel, *cluster_columns(self.store)}
         for column in self._cells.columns:
             if column not in skipped:
                 groups = self._cells.groups(column)
                 yield column, [rows for value, rows in groups.items() if value is not None]
         yield None, [batch.rows for batch in self._cells.batches]
+
+
+def is_annotation(column: str, labels: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a column is another level of label, such as a lineage, and so no batch.
+
+    A plate for each lineage would hold the same values, so a column's name is heeded first. With
+    a name that says nothing, it is an annotation if it puts whole types into fewer groups.
+    """
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", column).lower()
+    if _BATCH_WORDS.search(words):
+        return False
+    if _LABEL_WORDS.search(words):
+        return True
+    table = _crossed(labels, values)
+    fewer = table.any(axis=0).sum() < table.any(axis=1).sum()
+    return bool(fewer and table.max(axis=1).sum() >= _WHOLE_TYPES * len(labels))
 
 
 def confounded_classes(labels: np.ndarray, batches: np.ndarray) -> list[int]:
@@ -94,7 +116,13 @@ def confounded_classes(labels: np.ndarray, batches: np.ndarray) -> list[int]:
 
 def _overlaps(labels: np.ndarray, batches: np.ndarray) -> np.ndarray:
     """For each class: 1 if it spreads over batches as other cells do, 0 if it shares none."""
-    own = np.zeros((labels.max() + 1, batches.max() + 1))
-    np.add.at(own, (labels, batches), 1)
-    shares = [x / np.maximum(x.sum(axis=1, keepdims=True), 1) for x in (own, own.sum(axis=0) - own)]
+    table = _crossed(labels, batches)
+    rest = table.sum(axis=0) - table
+    shares = [x / np.maximum(x.sum(axis=1, keepdims=True), 1) for x in (table, rest)]
     return np.minimum(*shares).sum(axis=1)
+
+
+def _crossed(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    table = np.zeros((labels.max() + 1, values.max() + 1))
+    np.add.at(table, (labels, values), 1)
+    return table

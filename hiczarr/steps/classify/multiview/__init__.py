@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hiczarr.errors import InputError
-from hiczarr.genome import format_size
+from hiczarr.genome import AUTOSOMES, format_size
 from hiczarr.schema.classify import working_resolution
 from hiczarr.schema.impute import coarser_resolution, require_two_bins
 from hiczarr.steps.classify.protocol import Source
@@ -27,10 +27,12 @@ def prepare(job: Job, parameters: ClassifyParameters, upstream: Upstream) -> Sou
     upstream.refuse(whom, "embedding", "imputation", "kernel", "components")
     if parameters.embed_together:
         raise InputError(f"--embed-together has no meaning for {whom}.")
-    lengths = [chromosome.length for chromosome in job.store.genome.featured]
+    chromosomes = job.store.genome.choice(upstream.chromosomes or AUTOSOMES)
+    genome = job.store.genome.choose(chromosomes)
+    lengths = [chromosome.length for chromosome in genome.chromosomes]
     asked = coarser_resolution(upstream.resolution, job.store.resolution)
     resolution = working_resolution(lengths, asked)
-    require_two_bins(job.store.genome, resolution)
+    require_two_bins(genome, resolution)
     if resolution != asked:
         logger.info(
             "multiview pools this genome's contacts in bins of %s.", format_size(resolution)
@@ -41,7 +43,7 @@ def prepare(job: Job, parameters: ClassifyParameters, upstream: Upstream) -> Sou
             f"--max-distance {format_size(distance)} is less than one of multiview's bins. "
             f"Give {format_size(resolution)} or more."
         )
-    return Source({}, resolution, distance)
+    return Source({}, resolution, distance, chromosomes=chromosomes)
 
 
 def fit(job: Job, problem: Problem) -> Sequence[Fit]:
@@ -54,3 +56,14 @@ def apply(job: Job, model: StoredModel, query: Query) -> Scores:
     from hiczarr.steps.classify.multiview.tasks import score_query
 
     return score_query(job, model, query)
+
+
+def pools(model: StoredModel) -> bool:
+    return model.run.recipe.algorithm > 2
+
+
+def describe(parameters: ClassifyParameters) -> str:
+    return (
+        "hiczarr's multiview model, which combines ridge regressions on several views of the raw "
+        "counts and also trains on thinned copies of the cells"
+    )

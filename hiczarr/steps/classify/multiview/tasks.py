@@ -21,28 +21,36 @@ _SCORING_BYTES = 300 * 10**6
 
 def fit_splits(job: Job, problem: Problem) -> list[Fit]:
     parameters = problem.parameters
-    source = ContactSource.of(job.store, parameters.resolution, parameters.max_distance)
+    genome = job.store.genome.choose(parameters.chromosomes)
+    source = ContactSource.of(job.store, parameters.resolution, parameters.max_distance, genome)
+    if problem.depth is not None:
+        source = source.thinned(problem.kept_shares, parameters.seed)
     # The final model's cells may be any number, so they are scored in tasks of their own.
     splits = [
-        Split(shuffled(problem.cells.names, split.train, parameters.seed), split.test)
-        for split in (replace(problem.final, test=problem.final.test[:0]), *problem.folds)
+        Split(
+            shuffled(problem.cells.names, split.train, parameters.seed),
+            split.test[: 0 if split is problem.final else None],
+        )
+        for split in problem.splits
     ]
-    memory = peak_bytes(source.bins, problem.labels[problem.final.train], _settings(parameters))
+    memory = peak_bytes(source.bins, problem.labels[splits[-1].train], _settings(parameters))
     job.require(memory=memory, remedy="Raise --memory, or use a coarser --resolution.")
-    task = partial(_fit, source, problem.labels, problem.cells.cis, problem.classes, parameters)
-    fits = job.stream(task, splits, label="Fitting multiview", memory=memory)
-    final = next(fits)
-    folds = [replace(fit, weights={}) for fit in fits]
-    model = MultiviewModel.from_arrays(final.weights, source.bins)
-    return [*folds, replace(final, test=_score_in_tasks(job, source, model, problem.final.test))]
+    depths = problem.cells.cis * problem.kept_shares
+    task = partial(_fit, source, problem.labels, depths, problem.classes, parameters)
+    fits = job.map(task, splits, label="Fitting multiview", memory=memory)
+    if problem.final is not None:
+        model = MultiviewModel.from_arrays(fits[-1].weights, source.bins)
+        fits[-1] = replace(fits[-1], test=_score_in_tasks(job, source, model, problem.final.test))
+    return fits
 
 
 def score_query(job: Job, stored: StoredModel, query: Query) -> Scores:
     card, distance = stored.card, stored.parameters.max_distance
-    source = ContactSource.of(job.store, card.resolution, distance, card.genome, query.chromosomes)
+    genome = card.genome.choose(stored.parameters.chromosomes)
+    source = ContactSource.of(job.store, card.resolution, distance, genome, query.chromosomes)
     with stored.reading_weights():
         model = MultiviewModel.from_arrays(stored.weights, source.bins)
-        if _score(source, model, np.empty(0, int)).logits.shape[1] != len(stored.card.classes):
+        if _score(source, model, np.empty(0, int)).logits.shape[1] != card.scored_classes:
             raise ValueError("they are for another number of types")
     return _score_in_tasks(job, source, model, np.arange(len(query.cells)))
 

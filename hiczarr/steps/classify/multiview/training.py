@@ -163,5 +163,5 @@ def hold_out(
         yield HeldOut(evidence, totals[rows], block.cells[rows], folds, copies)
         # However shallow a cell is, one copy of it is needed to measure sampling noise.
         again = (totals > _LEAST_CONTACTS) | (copy == 0)
-        contacts = contacts.thinned(again * _THINNING, rng)
+        contacts = contacts.thinned(again * _THINNING, rng.integers(2**62, size=len(again)))
         rows, copy = np.flatnonzero(again), copy + 1
