@@ -1,7 +1,9 @@
 """Numbers and lists in words, and users' text made safe to show."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 
 # Controls, direction overrides, and what XML cannot hold.
 UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -16,6 +18,21 @@ def shorten(text: str, most: int) -> str:
     """Cut from the middle, since names that are alike tend to differ at their ends."""
     tail = most // 3
     return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def shortened(names: Sequence[str], most: int) -> list[str]:
+    """Names cut to about `most` characters, so that different names stay different."""
+    short = {name: shorten(name, most) for name in names}
+    for text, count in Counter(short.values()).items():
+        if count > 1:
+            alike = [name for name in short if short[name] == text]
+            # Keep the word in which they begin to differ.
+            shared = commonprefix(alike)  # noqa: RUF071  These are names, not paths.
+            start = max(shared.rfind(" ") + 1, len(shared) - most // 4)
+            head = shorten(shared[:start], most // 2)
+            short |= {name: head + shorten(name[start:], most - len(head)) for name in alike}
+    counts = Counter(short.values())
+    return [short[name] if counts[short[name]] == 1 else name for name in names]
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -146,9 +146,7 @@ def say_classification(result: "Classification") -> None:
     say()
     say(f"Calibration error {evaluation.reliability.error:.3f}.")
     if unknown := sum(evaluation.unknown.values()):
-        reasons = ", ".join(
-            f"{count:,} {reason}" for reason, count in evaluation.unknown.items()
-        )
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in evaluation.unknown.items())
         typed = evaluation.accuracy_when_typed
         rest = "" if typed is None else f" Accuracy on the others is {typed:.3f}."
         say(f"Unknown: {unknown / evaluation.cells:.1%} of these cells ({reasons}).{rest}")

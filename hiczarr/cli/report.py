@@ -15,8 +15,8 @@ def report(
         str | None,
         Option(
             metavar="COLUMN",
-            help="The column whose values are compared, or predicted. By default the known types, "
-            "else the predicted ones, else the clusters.",
+            help="The column that groups the cells in the figures; it may be `predicted`. By "
+            "default the known types, else the predicted ones, else the clusters.",
         ),
     ] = None,
     model: Annotated[
@@ -31,6 +31,14 @@ def report(
     ] = None,
     chromosome: Annotated[
         str | None, Option(metavar="NAME", help="The maps' chromosome. By default, the first.")
+    ] = None,
+    include: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="Put this column of the cell table in the page; repeat it for more. By default, "
+            "the page has only the columns that its results used.",
+        ),
     ] = None,
     no_markers: Annotated[bool, Option("--no-markers", help="Do not look for markers.")] = False,
     title: Annotated[

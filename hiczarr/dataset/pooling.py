@@ -1,5 +1,6 @@
 """One pass over a sample of each group's cells, for their distance decay and their mean map."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -31,16 +32,15 @@ class Pooled:
     """That of the maps."""
 
 
-def pool(subject: Subject) -> Pooled:
+def pool(subject: Subject, sample: Mapping[int, np.ndarray]) -> Pooled:
+    """`sample` has the rows to read, by the code of their group."""
     cells, counts = subject.cells, Counts.of(subject.store)
     chromosome = subject.chromosome
     # Many groups get small maps, which also bounds the size of the page.
-    side = min(MAP_BINS, _MAP_BINS_IN_ALL / max(len(subject.sample), 1) ** 0.5)
+    side = min(MAP_BINS, _MAP_BINS_IN_ALL / max(len(sample), 1) ** 0.5)
     coarsening = coarsening_for(chromosome.bins(counts.resolution), side)
     weights = np.minimum(1, np.median(cells.cis[subject.usable]) / np.maximum(cells.cis, 1))
-    blocks = [
-        (code, own) for code, rows in subject.sample.items() for own in in_blocks(rows, _BLOCK)
-    ]
+    blocks = [(code, block) for code, rows in sample.items() for block in in_blocks(rows, _BLOCK)]
     sums = subject.job.stream(
         partial(_pool_block, counts, chromosome, coarsening),
         [(rows, weights[rows]) for _, rows in blocks],
@@ -48,8 +48,8 @@ def pool(subject: Subject) -> Pooled:
     )
     distances: dict[int, np.ndarray] = {}
     uppers: dict[int, np.ndarray] = {}
-    for (code, _), (own, upper) in zip(blocks, sums, strict=True):
-        distances[code] = distances.get(code, 0) + own
+    for (code, _), (decay, upper) in zip(blocks, sums, strict=True):
+        distances[code] = distances.get(code, 0) + decay
         uppers[code] = uppers.get(code, 0) + upper
     factor, uppers = _filled(uppers)
     maps = {code: upper + np.triu(upper, 1).T for code, upper in uppers.items()}
@@ -63,14 +63,14 @@ def _filled(uppers: dict[int, np.ndarray]) -> tuple[int, dict[int, np.ndarray]]:
     for step in (2, 4, 5):
         if side / step < _LEAST_BINS:
             break
-        if np.median([2 * np.mean(own > 0) for own in coarse.values()]) >= _LEAST_FILLED:
+        if np.median([2 * np.mean(upper > 0) for upper in coarse.values()]) >= _LEAST_FILLED:
             break
         starts = np.arange(0, side, step)
         factor, coarse = (
             step,
             {
-                code: np.add.reduceat(np.add.reduceat(own, starts, 0), starts, 1)
-                for code, own in uppers.items()
+                code: np.add.reduceat(np.add.reduceat(upper, starts, 0), starts, 1)
+                for code, upper in uppers.items()
             },
         )
     return factor, coarse
@@ -87,7 +87,7 @@ def _pool_block(
 ) -> tuple[np.ndarray, np.ndarray]:
     offsets = np.array(counts.genome.offsets(counts.resolution))
     ends = np.repeat(offsets[1:], np.diff(offsets))
-    place = counts.genome.chromosomes.index(chromosome)
+    index = counts.genome.chromosomes.index(chromosome)
     side = chromosome.bins(counts.resolution * coarsening)
     distances, upper = np.zeros(np.diff(offsets).max()), np.zeros((side, side))
     rows, weights = block
@@ -95,7 +95,7 @@ def _pool_block(
         cis = pixels.bin2 < ends.take(pixels.bin1)
         distance = (pixels.bin2 - pixels.bin1)[cis]
         distances += weight * np.bincount(distance, pixels.count[cis], len(distances))
-        own = pixels.cis(*offsets[place : place + 2])
-        pixel = own.bin1 // coarsening * side + own.bin2 // coarsening
-        np.add.at(upper.reshape(-1), pixel, weight * own.count)
+        shown = pixels.cis(*offsets[index : index + 2])
+        pixel = shown.bin1 // coarsening * side + shown.bin2 // coarsening
+        np.add.at(upper.reshape(-1), pixel, weight * shown.count)
     return distances, upper

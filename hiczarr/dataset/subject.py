@@ -1,21 +1,33 @@
-"""What a report is about: the runs that it shows, and how it groups the cells."""
+"""What a report is about: the runs that it shows, and how it groups the cells.
 
+A verb with results to show has a module `section.py` in its package, which `report` finds. It has
+`sections(subject)`, which yields `Section`s, and `POSITION`, a number that orders it on the page.
+"""
+
+import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 
 import numpy as np
 
-from hiczarr.dataset.cells import Cells, Changes, group_rows
+from hiczarr.dataset.batches import scope_of
+from hiczarr.dataset.cells import Cells, Changes, cluster_columns, group_rows
+from hiczarr.dataset.conditions import Condition
 from hiczarr.dataset.labelling import Labelling, chosen_labelling
 from hiczarr.dataset.naming import PREDICTED, chosen_clustering, chosen_column, chosen_embedding
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.genome import Chromosome
 from hiczarr.reporting.content import Section
-from hiczarr.reporting.palette import Groups
+from hiczarr.reporting.explorer import Column, Measure
+from hiczarr.reporting.palette import MAX_GROUPS, Groups
+from hiczarr.schema.cells import TableParameters
 from hiczarr.schema.classify import UNKNOWN
-from hiczarr.schema.store import Run
+from hiczarr.schema.predict import Reference
+from hiczarr.schema.store import Run, Subset
 from hiczarr.store.store import Store
 from hiczarr.text import listed
 
@@ -32,6 +44,8 @@ class Choices:
     cell: str | None = None
     chromosome: str | None = None
     markers: bool = True
+    include: tuple[str, ...] = ()
+    """Columns of the cell table to carry, besides those that the results used."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +58,33 @@ class Subject:
     def store(self) -> Store:
         return self.job.store
 
-    @cached_property
-    def classification(self) -> Run | None:
-        return self._labelling_run("classify")
+    @property
+    def subset(self) -> Subset | None:
+        scope = scope_of(self.store)
+        return scope.subset if scope else None
 
-    @cached_property
-    def prediction(self) -> Run | None:
-        return self._labelling_run("predict")
+    def shown(self, step: str) -> Run | None:
+        """The newest run of a step, unless it would reveal a column that was dropped."""
+        run = self.store.latest(step)
+        return None if run is None or self.is_withheld(run) else run
+
+    def model(self, step: str) -> Run | None:
+        """The run of a step that makes or applies a model: the one named, or else the newest."""
+        if self.choices.model:
+            run = self.store.resolve(self.choices.model)
+            return run if run.step == step else None
+        return self.shown(step)
 
     @cached_property
     def labelling(self) -> Labelling | None:
-        """The newer of the two, if the store has its cells."""
-        return chosen_labelling(self.store, self.choices.model) if len(self.cells) else None
+        """The predictions that group the cells: those named, or else the newest."""
+        if not len(self.cells):
+            return None
+        found = chosen_labelling(self.store, self.choices.model)
+        if found and not self.choices.model and self.is_withheld(found.run):
+            other = self.shown("predict")
+            return Labelling(self.store, other) if other else None
+        return found
 
     @cached_property
     def embedding(self) -> Run | None:
@@ -66,15 +95,33 @@ class Subject:
         return chosen_clustering(self.store)
 
     @cached_property
-    def comparison(self) -> Run | None:
-        return self.store.latest("compare")
+    def dropped(self) -> set[str]:
+        """The columns that were removed from the cell table. The page says nothing of them."""
+        return self._ever_dropped - set(self.cells.columns)
 
-    @property
-    def runs(self) -> list[Run]:
-        """All that are shown."""
-        labellings = self.classification, self.prediction
-        runs = (self.embedding, *labellings, self.clustering, self.comparison)
-        return [run for run in runs if run]
+    def is_withheld(self, run: Run) -> bool:
+        """Whether a run learnt a column that was then dropped, so that its types are its values."""
+        given = run.recipe.parameters
+        learnt = {given.get("label"), given.get("sublabel")} & self._ever_dropped
+        if run.step == "cluster" or not learnt:  # Clusters are only scored against a label.
+            return False
+        changes = " ".join(self.changes.since(run))
+        return any(name in self.dropped or f"column {name!r}" in changes for name in learnt)
+
+    def without_dropped(self, text: str) -> str:
+        for name in self.dropped:
+            text = re.sub(f"([Tt]he )?(column )?{re.escape(repr(name))}", "a dropped column", text)
+        return text
+
+    def conditions(self, subset: Subset) -> list[str | None]:
+        """A subset's conditions, with None for one on a column that was dropped."""
+        rules = filter(None, map(Condition.parse, subset.where))
+        return [None if rule.column in self.dropped else str(rule) for rule in rules]
+
+    def described(self, subset: Subset) -> str:
+        """Which cells a subset has, to follow the word "cells"."""
+        rules = [rule or "a value of a dropped column" for rule in self.conditions(subset)]
+        return f"with {listed(rules)}" if rules else "chosen by name"
 
     @cached_property
     def chromosome(self) -> Chromosome:
@@ -82,9 +129,9 @@ class Subject:
         genome, name = self.store.genome, self.choices.chromosome
         shown = genome.featured or genome.chromosomes
         if name is None:
-            empty = Counter(c for b in self.cells.batches for own in b.cells.empty for c in own)
-            lacking = {own: empty[place] for place, own in enumerate(genome.chromosomes)}
-            return min(shown, key=lambda own: max(lacking[own], len(self.cells) / 2))
+            empty = Counter(c for b in self.cells.batches for cell in b.cells.empty for c in cell)
+            lacking = {each: empty[index] for index, each in enumerate(genome.chromosomes)}
+            return min(shown, key=lambda each: max(lacking[each], len(self.cells) / 2))
         for chromosome in shown:
             if chromosome.name in (name, f"chr{name}"):
                 return chromosome
@@ -99,10 +146,15 @@ class Subject:
 
     def check(self) -> None:
         """Refuse a name that the store does not have, before the long work."""
-        _ = self.runs, self.chromosome, self.cell, len(self.cells) and self.groups
+        _ = self.choices.model and self.model(""), self.labelling, self.embedding, self.chromosome
+        _ = (
+            self.cell,
+            len(self.cells) and self.groups,
+            [*map(self.cells.column, self.choices.include)],
+        )
 
     @cached_property
-    def groups(self) -> Groups:
+    def grouping(self) -> Groups:
         """The types that figures compare: known ones if there are any, else those found."""
         cells = self.cells
         label = self.choices.label or chosen_column(self.store, cells, self.labelling)
@@ -111,15 +163,44 @@ class Subject:
                 raise InputError("--label predicted needs `hiczarr classify` or `predict` first.")
             return self.predicted(self.labelling)
         if label is None:
-            return Groups("", ("all cells",), np.zeros(len(cells), np.int16))
+            return Groups("", ("all cells",), np.zeros(len(cells), np.int32))
         return Groups.of(label, cells.groups(label), len(cells))
 
+    @cached_property
+    def groups(self) -> Groups:
+        """`grouping`, with no more groups than a figure can tell apart."""
+        return self.grouping.folded()
+
     def predicted(self, labelling: Labelling, like: tuple[str, ...] = ()) -> Groups:
-        answers, classes = labelling.arrays, labelling.card.classes
-        types = np.array([*classes, None], object)[np.where(answers.reasons, -1, answers.best)]
+        """The type that a model gave each cell. Types that are all among `like` keep its looks."""
+        found, classes = labelling.arrays, labelling.card.classes
+        numbers = self.cells.aligned(np.where(found.reasons, -1, found.best), labelling.run, -2)
+        types = np.array([*classes, None, None], object)[numbers]
         like = like if set(classes) <= set(like) else tuple(filter(None, group_rows(classes)))
-        rest = UNKNOWN if len(types) == len(self.cells) else f"{UNKNOWN} or added since"
-        return Groups.of(PREDICTED, group_rows(types), len(self.cells), like, rest)
+        rest = f"{UNKNOWN} or not predicted" if (numbers == -2).any() else UNKNOWN
+        title = f"{PREDICTED} ({self.model_name(labelling.run)})"
+        return Groups.of(title, group_rows(types), len(self.cells), like, rest)
+
+    def model_name(self, run: Run) -> str:
+        """What tells one model from another on the page, to follow the word "the"."""
+        if run.step == "predict":
+            source = self.store.read(run).document(Reference)
+            name = PurePosixPath(source.location.partition("?")[0].replace("\\", "/")).name
+            return f"reference {name}" + f"@{source.tag}" * bool(source.tag)
+        tags = self.store.tags_of(run.id)
+        return " ".join([run.recipe.title.rpartition(" ")[2], "model", *tags[-1:]])
+
+    def column(self, name: str) -> Column:
+        """A column of the cell table. One of many different numbers is a measure."""
+        rows, cells = self.cells.groups(name), len(self.cells)
+        fractions = any("." in value for value in rows if value)
+        if len(rows) > MAX_GROUPS or (fractions and name not in cluster_columns(self.store)):
+            values = np.full(cells, np.nan)
+            with suppress(ValueError):
+                for value, having in rows.items():
+                    values[having] = float(value or "nan")
+                return Measure(name, np.where(np.isfinite(values), values, np.nan))
+        return Groups.of(name, rows, cells, self.grouping.names)
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -148,7 +229,9 @@ class Subject:
 
     def section(self, key: str, title: str, run: Run | None) -> Section:
         """An empty section about a run, marked if the run is outdated."""
-        section = Section(key, title, outdated=self.changes.since(run) if run else ())
+        section = Section(key, title)
+        if run:
+            section.runs, section.outdated = [run], self.changes.since(run)
         if run and section.outdated:
             section.warn(
                 f"The result of {run.recipe.title} is outdated: {', and '.join(section.outdated)}. "
@@ -156,10 +239,10 @@ class Subject:
             )
         return section
 
-    def _labelling_run(self, step: str) -> Run | None:
-        if named := self.choices.model and chosen_labelling(self.store, self.choices.model):
-            return named.run if named.run.step == step else None
-        return self.store.latest(step)
+    @cached_property
+    def _ever_dropped(self) -> set[str]:
+        changes = (run.parameters(TableParameters) for run in self.store.runs("table"))
+        return {name for change in changes for name in change.removed}
 
 
 def draw_rows(rows: np.ndarray, most: int) -> np.ndarray:

@@ -6,25 +6,33 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from io import BytesIO
+from itertools import zip_longest
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from hiczarr.reporting.palette import FAINT, INK, MUTED, Look
-from hiczarr.text import compact, shorten, visible
+from hiczarr.text import compact, shortened, visible
 
 P = ParamSpec("P")
 
 HALF, FULL = 5.1, 10.6
 """Widths in inches. The page shows an inch as 100 pixels."""
 HEIGHT = 3.4
+NAME = 60
+"""The most characters of a type's name that a figure shows."""
+CHARACTER = 0.07
+"""The width of a character, in inches."""
 _MOST_ROWS = 20
+_SHORT_NAME = 22
 
 _STYLE: Any = {
     "font.family": "sans-serif",
@@ -49,7 +57,7 @@ _STYLE: Any = {
     "ytick.color": MUTED,
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
-    "image.interpolation": "none",
+    "image.interpolation": "nearest",  # Saved as large pixels, which no viewer blurs.
     "savefig.dpi": 200,
     "svg.fonttype": "none",  # Text stays editable, and the reader's fonts fill in other scripts.
     "svg.hashsalt": "hiczarr",
@@ -92,13 +100,15 @@ def chart(width: float = HALF, height: float = HEIGHT) -> Chart:
 
 def rows_chart(names: Sequence[str], **options: Any) -> tuple[Chart, list[tuple[Axes, slice]]]:
     """A row for each name, in as many panels as keep it short. Each comes with its rows."""
-    count = -(-len(names) // _MOST_ROWS)
+    texts = labels(names)
+    long = max(map(len, texts)) > _SHORT_NAME
+    count = 1 if long else -(-len(names) // _MOST_ROWS)
     rows = -(-len(names) // count)
-    figure = chart(HALF if count == 1 else FULL, max(HEIGHT, 0.7 + 0.18 * rows))
+    figure = chart(FULL if long or count > 1 else HALF, max(HEIGHT, 0.7 + 0.18 * rows))
     panels = figure.subplots(1, count, sharex=True, squeeze=False, subplot_kw=options)[0]
-    parts = [slice(place * rows, (place + 1) * rows) for place in range(count)]
+    parts = [slice(panel * rows, (panel + 1) * rows) for panel in range(count)]
     for axes, part in zip(panels, parts, strict=True):
-        axes.set_yticks(range(len(names))[part], [literal(name, 22) for name in names[part]])
+        axes.set_yticks(range(len(names))[part], texts[part])
         axes.set_ylim(part.stop - 0.4, part.start - 0.6)
     return figure, list(zip(panels, parts, strict=True))
 
@@ -114,9 +124,33 @@ def styled(draw: Callable[P, Chart]) -> Callable[P, Chart]:
     return in_style
 
 
-def literal(text: str, most: int = 28) -> str:
-    """A user's text as matplotlib must be given it, which reads `$...$` as a formula."""
-    return shorten(visible(text), most).replace("$", r"\$")
+def labels(names: Sequence[str], most: int = NAME) -> list[str]:
+    """Users' names, kept distinct, as matplotlib must be given them: it reads `$...$` as maths."""
+    return [text.replace("$", r"\$") for text in shortened([*map(visible, names)], most)]
+
+
+def literal(text: str, most: int = NAME) -> str:
+    return labels([text], most)[0]
+
+
+def colour_bar(shown: ScalarMappable, figure: FigureBase, label: str, **options: Any) -> Colorbar:
+    """Drawn as shapes, and with an arrow at each end past which values are clipped."""
+    values, scale = shown.get_array(), shown.norm
+    assert values is not None
+    below = values.size and values.min() < scale.vmin < 0
+    ends = ("neither", "max", "min", "both")[
+        bool(values.size and values.max() > scale.vmax) + 2 * bool(below)
+    ]
+    bar = figure.colorbar(shown, label=label, **{"extend": ends} | options)
+    bar.ax.spines[:].set_visible(False)
+    bar.solids.set(rasterized=False, edgecolor="face")  # type: ignore[union-attr]
+    return bar
+
+
+def legend_width(names: Sequence[str]) -> float:
+    """The width for a figure whose legend has these names: full, if they would make it tall."""
+    rows = len(names) * (0.55 + CHARACTER * min(NAME, max(map(len, names), default=0))) / HALF
+    return FULL if rows > 6 else HALF
 
 
 def marker(look: Look, size: float, **others: Any) -> dict[str, Any]:
@@ -127,16 +161,29 @@ def marker(look: Look, size: float, **others: Any) -> dict[str, Any]:
     return {"color": look.colour, "marker": outline, "ms": size * reach, "mew": 0, **others}
 
 
-def legend(figure: Chart, names: Sequence[str], keys: Sequence[Look | Artist]) -> None:
+def legend(
+    figure: Chart,
+    names: Sequence[str],
+    keys: Sequence[Look | Artist],
+    endings: Sequence[str] = (),
+    title: str = "",
+) -> None:
     """A legend below the plot, which makes the figure taller by what it needs."""
-    texts = [literal(name, 40) for name in names]
+    texts = [name + ending for name, ending in zip_longest(labels(names), endings, fillvalue="")]
+    if not texts:
+        return
     width, height = figure.get_size_inches()
-    columns = max(1, min(len(texts), int(width / (0.55 + 0.07 * max(map(len, texts))))))
+    columns = max(1, min(len(texts), int(width / (0.55 + CHARACTER * max(map(len, texts))))))
     handles = [
         Line2D([], [], ls="", **marker(key, 6.5)) if isinstance(key, Look) else key for key in keys
     ]
     made = figure.legend(
-        handles, ["."] * len(texts), loc="outside lower center", ncols=columns, handlelength=1.5
+        handles,
+        ["."] * len(texts),
+        loc="outside lower center",
+        ncols=columns,
+        handlelength=1.5,
+        title=literal(title) or None,
     )
     # Given at once, a label that starts with an underscore would be left out.
     for entry, text in zip(made.get_texts(), texts, strict=True):

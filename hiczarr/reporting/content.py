@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from hiczarr.genome import spaced_size
 from hiczarr.schema.evaluation import Estimate
+from hiczarr.schema.store import Run
 
 if TYPE_CHECKING:
     from hiczarr.reporting.chart import Chart
-    from hiczarr.reporting.explorer import Explorer
+    from hiczarr.reporting.explorer import CellData, Column, Explorer
 
 
 _PIXELS_PER_INCH = 100
@@ -23,7 +24,7 @@ class Finding:
     text: str
     warning: bool = False
     section: str = ""
-    """The key of the section that shows the evidence."""
+    """The key of the section that it comes from."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Plot:
     draw: "Callable[[], Chart]"
     """Picklable, since sections are gathered in other processes."""
     explorer: "Explorer | None" = None
-    """What takes its place where scripts run."""
+    """What replaces the picture where scripts run."""
 
     def picture(self) -> Picture:
         figure = self.draw()
@@ -95,7 +96,17 @@ class Passage:
     code: bool = False
 
 
-Block = Plot | Table | Passage
+@dataclass(frozen=True)
+class CellTable:
+    """The page's cells and all their columns, to search, sort and save."""
+
+    kind: ClassVar[str] = "cells"
+
+    title: str
+    caption: str = ""
+
+
+Block = Plot | Table | Passage | CellTable
 
 
 @dataclass
@@ -110,6 +121,12 @@ class Section:
     blocks: list[Block] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     headlines: list[Headline] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    """Those that it shows. The provenance says how they were made."""
+    columns: "list[Column]" = field(default_factory=list)
+    """What it says of each cell, for the table of cells and the colours of the maps."""
+    methods: list[str] = field(default_factory=list)
+    """Sentences for the methods paragraph, on work that was done for the page alone."""
 
     @property
     def plots(self) -> list[Plot]:
@@ -127,6 +144,7 @@ class Page:
     title: str
     subtitle: str
     sections: Sequence[Section]
+    cells: "CellData | None" = None
 
     @property
     def findings(self) -> list[Finding]:

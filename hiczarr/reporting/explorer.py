@@ -1,4 +1,4 @@
-"""The cells of the interactive embedding, packed for the page's script."""
+"""The cells, their columns and their coordinates, packed for the page's scripts."""
 
 import gzip
 import json
@@ -14,6 +14,8 @@ from hiczarr.text import visible
 
 MAX_COMPONENTS = 10
 _MOST_COORDINATES = 600_000
+_MOST_COLOURED = 600
+"""A column of more groups than this is text, which the table shows and no map is coloured by."""
 _LEVELS = 2**16 - 1
 _RAMP = 64
 
@@ -26,46 +28,93 @@ class Measure(NamedTuple):
     logarithmic: bool = False
 
 
+Column = Groups | Measure
+
+
+class View(NamedTuple):
+    """Coordinates, cells by axes, with NaN for a cell that has none."""
+
+    name: str
+    coordinates: np.ndarray
+
+
+class Ring(NamedTuple):
+    """A named circle on the first view."""
+
+    name: str
+    x: float
+    y: float
+    radius: float
+    look: Look
+
+
 @dataclass(frozen=True, eq=False)
-class Explorer:
+class CellData:
+    """Every cell of a page. Its table and all its maps read this one copy."""
+
     names: Sequence[str]
-    scores: np.ndarray
-    """Cells by components, all finite."""
-    columns: Sequence[Groups | Measure]
-    """The first one colours the cells when the page opens."""
+    columns: Sequence[Column]
 
     def packed(self) -> str:
-        """Gzipped JSON in base64, an alphabet in which no text can close the element around it."""
         from matplotlib import colormaps
         from matplotlib.colors import to_hex
 
-        components = int(np.clip(_MOST_COORDINATES // len(self.names), 2, MAX_COMPONENTS))
-        data = {
-            "names": [visible(name) for name in self.names],
-            "components": [_levels(own) for own in self.scores.T[:components]],
-            "columns": [_column(column) for column in self.columns],
-            "ramp": [to_hex(c) for c in colormaps["viridis"](np.linspace(0, 1, _RAMP))],
-            "blank": vars(Look.of(-1)),
-        }
-        return b64encode(gzip.compress(json.dumps(data).encode(), 5, mtime=0)).decode()
+        return _packed(
+            names=[visible(name) for name in self.names],
+            columns=[_column(column) for column in self.columns],
+            ramp=[to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 1, _RAMP))],
+            blank=vars(Look.of(-1)),
+        )
 
 
-def _column(column: Groups | Measure) -> dict[str, object]:
+@dataclass(frozen=True, eq=False)
+class Explorer:
+    """An interactive map of the page's cells."""
+
+    views: Sequence[View]
+    colour: str = ""
+    """The title of the column that colours the cells when the page opens."""
+    rings: Sequence[Ring] = ()
+
+    def packed(self) -> str:
+        axes, rings = [], np.array([ring[1:4] for ring in self.rings]).reshape(-1, 3)
+        for name, coordinates in self.views:
+            most = int(np.clip(_MOST_COORDINATES // len(coordinates), 2, MAX_COMPONENTS))
+            for number, values in enumerate(coordinates.T[:most]):
+                centres, radii = rings[:, min(number, 1)], rings[:, 2]
+                reach = np.concatenate([values, centres - radii, centres + radii])
+                low, span = np.nanmin(reach), np.nanmax(reach) - np.nanmin(reach) or 1.0
+                # 16 bits are finer than any screen at a fiftyfold zoom. Level 0 is no coordinate.
+                levels = np.nan_to_num(1 + np.rint((values - low) / span * (_LEVELS - 1)))
+                axes.append(
+                    {
+                        "view": name,
+                        "title": f"{name} {number + 1}",
+                        "levels": _encode(levels, "<u2"),
+                        "rings": (np.column_stack([centres - low, radii]) / span).tolist(),
+                    }
+                )
+        named = [{"name": visible(ring.name), **vars(ring.look)} for ring in self.rings]
+        return _packed(axes=axes, colour=visible(self.colour), rings=named)
+
+
+def _column(column: Column) -> dict[str, object]:
     title = visible(column.title)
-    if isinstance(column, Groups):
-        codes = range(-1, len(column.names))
-        groups = [{"name": visible(column.name(code)), **vars(Look.of(code))} for code in codes]
-        return {"title": title, "groups": groups, "levels": _encode(column.codes + 1)}
-    # The tooltip shows these numbers, so they travel whole.
-    values = b64encode(column.values.astype("<f8").tobytes()).decode()
-    return {"title": title, "values": values, "logarithmic": column.logarithmic}
+    if isinstance(column, Measure):
+        values = _encode(column.values, "<f8")
+        return {"title": title, "values": values, "logarithmic": column.logarithmic}
+    if len(column.names) > _MOST_COLOURED:
+        texts = np.array([*map(visible, column.names), ""], object)[column.codes]
+        return {"title": title, "texts": texts.tolist()}
+    codes = range(-1, len(column.names))
+    groups = [{"name": visible(column.name(code)), **vars(Look.of(code))} for code in codes]
+    return {"title": title, "groups": groups, "levels": _encode(column.codes + 1, "<u2")}
 
 
-def _levels(values: np.ndarray) -> str:
-    """Coordinates in 16 bits, which is finer than any screen at a fiftyfold zoom."""
-    span = float(np.ptp(values)) or 1.0
-    return _encode(np.rint((values - values.min()) / span * _LEVELS))
+def _encode(values: np.ndarray, dtype: str) -> str:
+    return b64encode(values.astype(dtype).tobytes()).decode()
 
 
-def _encode(levels: np.ndarray) -> str:
-    return b64encode(levels.astype("<u2").tobytes()).decode()
+def _packed(**data: object) -> str:
+    """Gzipped JSON in base64, an alphabet in which no text can close the element around it."""
+    return b64encode(gzip.compress(json.dumps(data).encode(), 5, mtime=0)).decode()

@@ -1,17 +1,23 @@
-"""Charts of predictions and of their quality, which several sections share."""
+"""Charts that the sections of several verbs share."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import Normalize
+from matplotlib.patches import Circle
 
 from hiczarr.reporting.chart import (
+    CHARACTER,
     FULL,
     HALF,
     Chart,
     chart,
+    colour_bar,
     count_ticks,
+    labels,
     legend,
+    legend_width,
     literal,
     log_ticks,
     marker,
@@ -19,14 +25,64 @@ from hiczarr.reporting.chart import (
     share_ticks,
     styled,
 )
-from hiczarr.reporting.palette import BLUE, COLOURS, FAINT, INK, MUTED, ORANGE, Groups, Look
-from hiczarr.schema.evaluation import LearningCurves, Reliability, Roc
+from hiczarr.reporting.explorer import Ring, View
+from hiczarr.reporting.palette import COLOURS, INK, Groups, Look
 from hiczarr.text import percent
 
 _MOST_NAMED = 60
 """Past this many rows or columns, neither names nor counts could be read."""
+_MOST_VECTOR_DOTS = 3000
+_SHORT_NAME = 12
+_BANDS_PER_DOUBLING = 4
+_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
-MOST_CURVES = len(COLOURS)
+
+@styled
+def matrix(
+    values: np.ndarray,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    titles: tuple[str, str, str],
+    limits: tuple[float, float],
+    texts: Mapping[tuple[int, int], str] | None = None,
+) -> Chart:
+    """A table of coloured squares, drawn as shapes so that no program blurs them.
+
+    `titles` are of the rows, the columns and the colours. `texts` are by row and column.
+    """
+    named = max(values.shape) <= _MOST_NAMED
+    down, across = (labels(names) if named else [] for names in (rows, columns))
+    left, below = (CHARACTER * max(map(len, names), default=0) for names in (down, across))
+    width = HALF if left + 0.3 * len(columns) <= HALF - 1.5 else FULL
+    slanted = (below + 0.1) * len(columns) > width - left - 1.5
+    height = (
+        np.clip(1.0 + 0.22 * len(rows), 2.4 + 1.2 * (width == HALF), FULL) + 0.7 * below * slanted
+    )
+    figure = chart(width, float(height))
+    axes = figure.add_subplot(ylabel=literal(titles[0]), xlabel=literal(titles[1]))
+    filled = np.argwhere(np.nan_to_num(values))
+    squares = PolyCollection(
+        list(filled[:, None, ::-1] + _SQUARE),
+        array=values[tuple(filled.T)],
+        cmap="RdBu_r" if limits[0] < 0 else "Blues",
+        norm=Normalize(*limits),
+        edgecolor="face",
+        linewidth=0.2,
+    )
+    axes.add_collection(squares)
+    colour_bar(squares, figure, titles[2], ax=axes, shrink=min(1, 12 / len(rows)), aspect=25)
+    axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    size = 9 if len(columns) <= 12 else 8 if len(columns) <= 30 else 6.5
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axes.set_xticks(range(len(across)), across, size=size, **slant)
+    axes.set_yticks(range(len(down)), down, size=size)
+    for (row, column), text in (texts or {}).items() if named else ():
+        colour = "white" if abs(values[row, column]) > 0.55 * limits[1] else INK
+        drawn = axes.text(column, row, text, ha="center", va="center", color=colour, size=size - 1)
+        drawn.set_in_layout(False)
+    return figure
 
 
 @styled
@@ -36,132 +92,96 @@ def confusion(
     columns: Sequence[str],
     titles: tuple[str, str] = ("label", "most likely type"),
 ) -> Chart:
-    """Cells by label and by answer, shaded by their share of the row."""
-    width = HALF if len(columns) <= 12 else FULL
-    figure = chart(width, float(np.clip(1.6 + 0.2 * len(rows), 4.0, FULL)))
-    axes = figure.add_subplot(ylabel=literal(titles[0]), xlabel=literal(titles[1]))
+    """Cells counted by two groupings, shaded by their share of the row."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    bar = figure.colorbar(image, label="share of the row", shrink=min(1, 12 / len(rows)), aspect=25)
-    bar.ax.spines[:].set_visible(False)
-    share_ticks(bar.ax.yaxis)
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
-    if max(counts.shape) > _MOST_NAMED:
-        axes.set(xticks=[], yticks=[])
-        return figure
-    size = 9 if len(columns) <= 8 else 7
-    names = [literal(name, 20) for name in columns]
-    crowded = max(map(len, names)) * len(names) > 8 * width
-    axes.set_xticks(range(len(columns)), names, size=size)
-    for name in axes.get_xticklabels() if crowded else ():
-        name.set(rotation=45, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(rows)), [literal(name, 20) for name in rows], size=size)
     # In a large matrix, single strays would bury the confusions that matter.
-    for row, column in np.argwhere(shares > (0 if counts.size <= 400 else 0.02)):
-        colour = "white" if shares[row, column] > 0.55 else INK
-        count = f"{counts[row, column]:,}" if len(columns) <= 8 else str(counts[row, column])
-        own = size if len(columns) <= 30 else 5.5
-        text = axes.text(column, row, count, ha="center", va="center", color=colour, size=own)
-        text.set_in_layout(False)
-    return figure
-
-
-@styled
-def roc(names: Sequence[str], curves: Sequence[Roc], codes: Sequence[int]) -> Chart:
-    """One type against the rest. Of many types, the hardest are named and the others grey."""
-    figure = chart(height=3.8)
-    axes = figure.add_subplot(xlabel="false positive rate", ylabel="true positive rate")
-    axes.plot([0, 1], [0, 1], color=FAINT, lw=1, ls="--")
-    hardest = sorted(range(len(curves)), key=lambda index: curves[index].auc)
-    named = hardest if len(curves) <= MOST_CURVES else hardest[:6]
-    labels: list[str] = []
-    lines = []
-    for index, curve in enumerate(curves):
-        rates = curve.false_positive_rate, curve.true_positive_rate
-        if index in named:
-            dots = marker(Look.of(codes[index]), 5, markevery=(0.03 * len(labels), 0.25))
-            lines += axes.plot(*rates, zorder=3, **dots)
-            labels.append(f"{names[index]} ({curve.auc:.3f})")
-        else:
-            axes.plot(*rates, color=FAINT, lw=0.7)
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    legend(figure, labels, lines)
-    return figure
-
-
-@styled
-def calibration(reliability: Reliability) -> Chart:
-    figure = chart()
-    axes = figure.add_subplot(xlabel="stated probability", ylabel="share correct")
-    axes.plot([0, 1], [0, 1], color=FAINT, lw=1, ls="--")
-    cells = np.array(reliability.cells)
-    points = reliability.probability, reliability.accuracy
-    areas = 14 + 260 * np.sqrt(cells / cells.max())
-    axes.scatter(*points, areas, color=BLUE, alpha=0.85, lw=0, zorder=3, clip_on=False)
-    for x, y, count, area in zip(*points, cells, areas, strict=True):
-        above = (0, np.sqrt(area) / 2 + 2)
-        axes.annotate(
-            f"{count:,}", (x, y), above, textcoords="offset points", ha="center", color=MUTED
-        )
-    axes.set(xlim=(-0.02, 1.06), ylim=(-0.04, 1.14))
-    axes.set(xticks=np.linspace(0, 1, 6), yticks=np.linspace(0, 1, 6))
-    share_ticks(axes.xaxis)
-    share_ticks(axes.yaxis)
-    return figure
-
-
-@styled
-def learning(curves: LearningCurves) -> Chart:
-    figure = chart(FULL, 3.2)
-    panels = {
-        "loss": (curves.loss, curves.validation_loss),
-        "accuracy": (curves.accuracy, curves.validation_accuracy),
-    }
-    for axes, (name, (training, validation)) in zip(
-        figure.subplots(1, 2), panels.items(), strict=True
-    ):
-        lines = axes.plot(np.arange(len(training)) + 1, training, color=BLUE)
-        lines += axes.plot(np.arange(len(validation)) + 1, validation, color=ORANGE, ls="--")
-        lines.append(axes.axvline(curves.epochs, color=MUTED, lw=1, ls=":"))
-        axes.set(xlabel="epoch", ylabel=name)
-        count_ticks(axes.xaxis)
-    legend(figure, ["training", "validation", f"epoch chosen ({curves.epochs})"], lines)
+    shown = np.argwhere(shares > (0 if counts.size <= 600 else 0.02)).tolist()
+    form = "," if len(columns) <= 8 else "d"
+    texts = {(row, column): format(counts[row, column], form) for row, column in shown}
+    figure = matrix(shares, rows, columns, (*titles, "share of the row"), (0, 1), texts)
+    share_ticks(figure.axes[1].yaxis)
     return figure
 
 
 @styled
 def composition(groups: Groups) -> Chart:
     """The cells in each group, those of none last."""
+    groups = groups.folded()
     codes = [*range(len(groups.names)), *[-1] * bool((groups.codes < 0).any())]
     sizes = [int((groups.codes == code).sum()) for code in codes]
     figure, panels = rows_chart([*map(groups.name, codes)], xlabel="cells")
     colours, thickness = [Look.of(code).colour for code in codes], min(0.75, 0.16 * len(codes))
-    labels = [f"{size:,} ({percent(size / sum(sizes))})" for size in sizes]
+    texts = [f"{size:,} ({percent(size / sum(sizes))})" for size in sizes]
     for axes, part in panels:
         bars = axes.barh(range(len(codes))[part], sizes[part], thickness, color=colours[part])
-        axes.bar_label(bars, labels[part], padding=4)
+        axes.bar_label(bars, texts[part], padding=4)
         axes.set_xlim(0, max(sizes) * (1.2 + 0.15 * len(panels)))
         count_ticks(axes.xaxis)
     return figure
 
 
 @styled
-def confidence(
-    depths: np.ndarray, probability: np.ndarray, typed: np.ndarray, least: float
+def scatter(view: View, groups: Groups, rings: Sequence[Ring] = ()) -> Chart:
+    """The cells on a view's first two axes. Of many groups, each is also named where it lies."""
+    points = np.pad(view.coordinates[:, :2], [(0, 0), (0, max(0, 2 - view.coordinates.shape[1]))])
+    present = np.flatnonzero(np.isfinite(points).all(axis=1))
+    points, groups = points[present], groups.folded().take(present)
+    members = groups.members()
+    names = {code: groups.name(code) for code in members}
+    tags = dict(names) if len(members) > len(COLOURS) and not rings else {}
+    if tags and max(map(len, names.values())) > _SHORT_NAME:
+        tags = {code: str(code + 1) for code in names}
+        names = {code: f"{code + 1}. {name}" for code, name in names.items()}
+    if (groups.codes < 0).any():
+        members[-1], names[-1] = np.flatnonzero(groups.codes < 0), groups.rest
+    figure = chart(FULL, 6)
+    axes = figure.add_subplot(xlabel=f"{view.name} 1", ylabel=f"{view.name} 2", box_aspect=0.75)
+    axes.set(xticks=[], yticks=[])
+    size = float(np.clip(26 / max(len(points), 1) ** 0.25, 1.3, 6))
+    # Rare groups go on top, where they can be seen.
+    for code in sorted(members, key=lambda code: (code >= 0, -len(members[code]))):
+        dots = marker(Look.of(code), size, rasterized=len(points) > _MOST_VECTOR_DOTS)
+        axes.plot(*points[members[code]].T, ls="", alpha=0.8, **dots)
+    spots = [(tag, *np.median(points[members[code]], axis=0)) for code, tag in tags.items()]
+    for name, x, y, radius, look in rings:
+        axes.add_patch(Circle((x, y), radius, fill=False, color=look.colour, lw=1.2))
+        spots.append((name, x, y + 1.15 * radius))
+    plate = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.7, "lw": 0}
+    for text, x, y in spots:
+        axes.text(x, y, literal(text), ha="center", va="center", weight="bold", bbox=plate)
+    texts = [names[code] for code in members]
+    counts = [f" ({len(rows):,})" for rows in members.values()]
+    legend(figure, texts, [*map(Look.of, members)], counts, groups.title)
+    return figure
+
+
+def decay_curve(contacts: np.ndarray, resolution: int) -> tuple[np.ndarray, np.ndarray]:
+    """From contacts by distance in bins: distances in Mb, and the share in each Mb about them.
+
+    The shares are of the contacts off the diagonal, in bands that widen with distance.
+    """
+    # Only the tips of the longest chromosome are farther apart than this.
+    farthest = max(int(0.6 * len(contacts)), 1)
+    steps = np.arange(_BANDS_PER_DOUBLING * np.log2(farthest)) / _BANDS_PER_DOUBLING
+    edges, megabases = np.unique(np.rint(2**steps)).astype(np.intp), resolution / 1e6
+    shares = np.diff(np.cumsum(contacts)[edges - 1]) / (contacts[1:].sum() or 1)
+    return np.sqrt(edges[:-1] * (edges[1:] - 1.0)) * megabases, shares / np.diff(edges) / megabases
+
+
+@styled
+def distance_decay(
+    curves: Sequence[tuple[np.ndarray, np.ndarray]], names: Sequence[str], looks: Sequence[Look]
 ) -> Chart:
-    """The probability of each cell's most likely type, against its depth."""
-    figure = chart()
-    axes = figure.add_subplot(xscale="log", xlabel="cis contacts", ylabel="probability")
-    dots = partial(
-        axes.plot, ms=4 if len(depths) < 1000 else 2.2, mew=0, rasterized=len(depths) > 2000
-    )
-    shown = np.maximum(depths, 1)
-    keys = dots(shown[typed], probability[typed], "o", color=BLUE, alpha=0.7)
-    keys += dots(shown[~typed], probability[~typed], "D", color=ORANGE)
-    keys.append(axes.axhline(least, color=MUTED, lw=1, ls="--"))
-    axes.set(ylim=(0, 1.04), xlim=(shown.min() / 1.3, shown.max() * 1.3))
+    """`curves` come from `decay_curve`."""
+    figure = chart(legend_width(names))
+    axes = figure.add_subplot(xscale="log", yscale="log")
+    axes.set(xlabel="genomic distance (Mb)", ylabel="share of contacts in each Mb")
+    lines = []
+    for number, ((distances, shares), look) in enumerate(zip(curves, looks, strict=True)):
+        shown = np.where(shares > 0, shares, np.nan)
+        dots = marker(look, 3.5, markevery=(number % 3, 3))
+        lines += axes.plot(distances, shown, lw=1.4 if len(curves) < 9 else 0.8, **dots)
     log_ticks(axes.xaxis)
-    share_ticks(axes.yaxis)
-    legend(figure, ["given a type", "unknown", "least for a type"], keys)
+    log_ticks(axes.yaxis, lambda share: f"{100 * share:.7f}".rstrip("0").rstrip(".") + "%")
+    legend(figure, names, lines)
     return figure

@@ -14,6 +14,7 @@ from hiczarr.reporting.content import Block, Page, Picture, Plot, Table, Value
 from hiczarr.text import visible
 
 _WIDEST_HALF = 600
+_SCRIPTS = ("page.js", "cells.js", "explorer.js")
 
 
 def render(page: Page, pictures: Mapping[str, Picture]) -> str:
@@ -21,7 +22,7 @@ def render(page: Page, pictures: Mapping[str, Picture]) -> str:
 
     Pictures are shown through `<img>`, where nothing in an SVG can run.
     """
-    style, script = _asset("page.css"), _asset("page.js") + _asset("explorer.js")
+    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     policy = (
         f"default-src 'none'; img-src data:; style-src '{_digest(style)}'; "
         f"script-src '{_digest(script)}'; base-uri 'none'; form-action 'none'"
@@ -58,7 +59,7 @@ def _laid_out(
             wide = not (isinstance(block, Table) and block.width == "half")
         row.append((block, wide))
         if sum(not wide for _, wide in row) != 1:
-            yield from sorted(row, key=lambda placed: placed[1])
+            yield from sorted(row, key=lambda entry: entry[1])
             row = []
     yield from row
 
@@ -73,7 +74,7 @@ def _digest(text: str) -> str:
 
 def _prose(text: str) -> Markup:
     """Escaped text, with hiczarr's own commands and options set as code."""
-    commands = r"`((?:hiczarr |--)[a-zA-Z .-]+)`"
+    commands = r"`((?:hiczarr |--)[a-zA-Z0-9 .=-]+)`"
     return Markup(re.sub(commands, r"<code>\1</code>", str(escape(visible(text)))))
 
 

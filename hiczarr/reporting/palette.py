@@ -9,6 +9,12 @@ import numpy as np
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#f0e442")
 """Okabe and Ito's. No longer list stays distinct, so further groups differ in shape too."""
+_PALETTES = (
+    COLOURS,
+    ("#332288", "#cc6677", "#117733", "#ddcc77", "#882255", "#88ccee", "#999933", "#aa4499"),
+    ("#77aadd", "#ee8866", "#5c3a1a", "#bbcc33", "#6a00f4", "#99ddff", "#e4003a", "#00464d"),
+)
+"""Each shape takes the next of these, since the dots of a large study are too small for shapes."""
 INK, MUTED, FAINT = "#1f2933", "#66727f", "#cfd4da"
 BLUE, ORANGE, GREEN, _, _, RED, _, _ = COLOURS
 
@@ -44,16 +50,16 @@ class Look:
 
     @classmethod
     def of(cls, code: int) -> Self:
-        """The look of the group with this number. Cells of no group, -1, are grey."""
-        if code < 0:
-            return cls(FAINT, SHAPES[0])
-        turn, place = divmod(code % MAX_GROUPS, len(COLOURS))
-        return cls(COLOURS[place], SHAPES[turn])
+        """The look of a group. Cells of no group (-1), and groups past the last look, are grey."""
+        if not 0 <= code < MAX_GROUPS:
+            return cls(FAINT if code < 0 else MUTED, SHAPES[0])
+        turn, position = divmod(code, len(COLOURS))
+        return cls(_PALETTES[turn % len(_PALETTES)][position], SHAPES[turn])
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Cells divided by a column. `codes` has each cell's place in `names`, or -1 for none."""
+    """Cells divided by a column. `codes` has each cell's position in `names`, or -1 for none."""
 
     title: str
     names: tuple[str, ...]
@@ -70,17 +76,26 @@ class Groups:
         like: Iterable[str] = (),
         rest: str = "no value",
     ) -> Self:
-        """From each value's rows. Values that are all among `like` keep their looks there."""
+        """From each value's rows. Values that are all among `like` keep their looks there.
+
+        Of more groups than there are looks, the smallest come last.
+        """
         values = [value for value in rows if value is not None]
         names = tuple(like)
         if not set(values) <= set(names):
             largest = set(sorted(values, key=lambda value: -len(rows[value]))[:MAX_GROUPS])
-            names = tuple(value for value in values if value in largest)
-            rest = "others" if len(values) > MAX_GROUPS else rest
-        codes = np.full(cells, -1, np.int16)
+            names = tuple(sorted(values, key=lambda value: value not in largest))
+        codes = np.full(cells, -1, np.int32)
         for code, name in enumerate(names):
             codes[rows.get(name, [])] = code
         return cls(title, names, codes, rest)
+
+    def folded(self) -> Self:
+        """For a figure: the groups that have no look of their own become one."""
+        if len(self.names) <= MAX_GROUPS:
+            return self
+        codes = np.where(self.codes < MAX_GROUPS, self.codes, -1)
+        return type(self)(self.title, self.names[:MAX_GROUPS], codes, "others")
 
     def members(self) -> dict[int, np.ndarray]:
         """The rows of each group that has any, by its code."""
@@ -98,7 +113,8 @@ def crossed(rows: Groups, columns: Groups) -> tuple[np.ndarray, list[str], list[
     present = rows.members()
     codes = [*range(len(columns.names)), *[-1] * bool((columns.codes < 0).any())]
     tallies = (
-        np.bincount(columns.codes[own] + 1, minlength=len(codes) + 1) for own in present.values()
+        np.bincount(columns.codes[cells] + 1, minlength=len(codes) + 1)
+        for cells in present.values()
     )
     counts = np.array([tally[np.array(codes) + 1] for tally in tallies])
     return counts, [*map(rows.name, present)], [*map(columns.name, codes)]

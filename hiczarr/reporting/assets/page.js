@@ -1,10 +1,14 @@
-// Saving figures and copying passages. Users' text only ever enters the page as textContent.
+// Saving figures, copying passages and printing. Users' text only ever enters the page as textContent.
 "use strict";
 
 const PNG_SCALE = 3;
 
 /** Figures that redraw themselves put a function here that gives their present look as SVG. */
 const liveFigures = new Map();
+
+function html(tag, text = "") {
+  return Object.assign(document.createElement(tag), { textContent: text });
+}
 
 function decodeBase64(text) {
   const binary = atob(text);
@@ -29,14 +33,16 @@ async function pngOf(svg) {
   return new Promise((resolve) => canvas.toBlob(resolve, "image/png"));
 }
 
+function download(file, name) {
+  const link = Object.assign(html("a"), { href: URL.createObjectURL(file), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
 async function save(figure, format) {
   const svg = svgOf(figure);
   const file = format === "png" ? await pngOf(svg) : new Blob([svg], { type: "image/svg+xml" });
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(file);
-  link.download = `${figure.dataset.name}.${format}`;
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  download(file, `${figure.dataset.name}.${format}`);
 }
 
 async function copy(button) {
@@ -58,3 +64,10 @@ for (const button of document.querySelectorAll("[data-save]")) {
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.addEventListener("click", () => copy(button));
 }
+
+// Paper cannot be clicked, so folded tables open for printing and close again afterwards.
+addEventListener("beforeprint", () => {
+  const folded = [...document.querySelectorAll("details:not([open])")];
+  for (const details of folded) details.open = true;
+  addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
+});

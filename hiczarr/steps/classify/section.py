@@ -1,48 +1,190 @@
-"""A model, and how well it did on cells that it had not seen."""
+"""A model: how well it did on cells that it had not seen, and the types that it gave."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from hiczarr.classifiers.predictions import Reason
+from hiczarr.dataset.cells import group_rows
+from hiczarr.dataset.labelling import Labelling
+from hiczarr.dataset.naming import PREDICTED
 from hiczarr.dataset.subject import Subject
-from hiczarr.reporting import figures
+from hiczarr.genome import genome_name, spaced_size
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value, estimated
+from hiczarr.reporting.explorer import Column, Measure
+from hiczarr.reporting.figures import composition, confusion
+from hiczarr.reporting.palette import Groups
+from hiczarr.schema.classify import UNKNOWN, ModelCard
 from hiczarr.schema.evaluation import METRIC_TITLES, Evaluation
+from hiczarr.steps.classify import figures
 from hiczarr.steps.classify.result import Classification
 from hiczarr.text import counted, listed, percent
 
+POSITION = 30
 _POOR_RECALL = 0.7
 _POOR_CALIBRATION = 0.1
 _FEW_CELLS = 10
+_MANY_UNKNOWN = 0.2
+_ADVICE = {
+    Reason.TOO_SHALLOW: "They need deeper sequencing, or a model trained on cells as shallow.",
+    Reason.UNLIKE_EVERY_KNOWN_TYPE: "Their type may be one that this model has not seen.",
+    Reason.LACKS_CHROMOSOMES: "Check that their files hold the whole genome.",
+}
 
 
-def classification(subject: Subject, model: Classification) -> Section:
-    section = subject.section("classification", "Classification", model.run)
-    given, result = model.parameters, model.evaluation
-    folds = f"each value of {given.folds_from!r}" if given.folds_from else "each fold"
-    section.introduction = (
-        f"The {given.model.name} model learnt {given.label!r}. Every score is out of fold: "
-        f"{folds} ({len(result.folds)} in all) was judged by a model trained on the others. "
-        f"The stored model then learnt from {counted(model.card.training_cells, 'cell')}."
+def sections(subject: Subject) -> Iterator[Section]:
+    run, cells = subject.model("classify"), subject.cells
+    if run is None:
+        # A subset with no model of its own shows what the whole store's model gave its cells.
+        if (given := subject.labelling) and given.run.step == "classify":
+            section = subject.section("classification", "Classification", given.run)
+            section.introduction = "The model was trained on the whole store, not on this subset."
+            section.columns += prediction_columns(subject, given)
+            show_types(section, subject, given, predicted_rows(subject, given), "cell")
+            yield section
+        return
+    model = Classification(subject.store, run)
+    section = _evaluation(subject, model)
+    yield section
+    if not len(cells):
+        section.find(without_cells(subject.model_name(run), model.card))
+        return
+    section.columns += prediction_columns(subject, model)
+    # Once labels or rules have changed, nothing says which cells were not scored.
+    if model.parameters.label in cells.vocabulary and not section.outdated:
+        classes, rows = set(model.card.classes), predicted_rows(subject, model)
+        scored = cells.passed & [value in classes for value in cells.column(model.parameters.label)]
+        if len(rows := rows[~scored[rows]]):
+            others = Section("unlabelled", "Other cells")
+            others.introduction = (
+                "Predictions for cells with no label, or that failed quality control."
+            )
+            show_types(others, subject, model, rows, "unlabelled or failed cell")
+            yield others
+
+
+def without_cells(name: str, card: ModelCard) -> str:
+    return (
+        f"This store holds a model without its cells, the {name}. `hiczarr predict` can use it to "
+        f"tell {listed(card.classes)} apart in cells with at least "
+        f"{counted(card.calibration.min_depth, 'cis contact')}, in bins of "
+        f"{genome_name(card.genome)} that add up to {spaced_size(card.resolution)}."
     )
-    _judge(section, model)
 
-    names = [own.name for own in result.classes]
+
+def predicted_rows(subject: Subject, result: Labelling) -> np.ndarray:
+    """The page's cells that the run has a prediction for."""
+    every = np.ones(len(result.arrays.reasons), bool)
+    return np.flatnonzero(subject.cells.aligned(every, result.run, False))
+
+
+def prediction_columns(subject: Subject, result: Labelling) -> Iterator[Column]:
+    """The columns of `--out`, each titled with its model, less the probability of every type."""
+    cells, model = subject.cells, subject.model_name(result.run)
+    predicted = subject.predicted(result, subject.grouping.names)
+    yield predicted
+    for name, values in result.columns().items():
+        if name in ("cell", PREDICTED) or name.startswith("p_"):
+            continue
+        title, numeric = f"{name} ({model})", np.asarray(values).dtype.kind == "f"
+        if numeric:
+            yield Measure(title, cells.aligned(values.astype(float).round(3), result.run))
+            continue
+        texts = cells.aligned(np.asarray(values, object), result.run, "")
+        rows = group_rows(None if text in ("", UNKNOWN) else text for text in texts)
+        rest = predicted.rest if name.startswith(PREDICTED) else "no value"
+        yield Groups.of(title, rows, len(cells), predicted.names, rest)
+
+
+def show_types(
+    section: Section, subject: Subject, result: Labelling, rows: np.ndarray, noun: str
+) -> None:
+    """Add the findings and charts of the types that a model gave to these rows."""
+    if not len(rows):
+        return
+    model, cells, key = subject.model_name(result.run), counted(len(rows), noun), section.key
+    numbers = np.arange(len(result.arrays.reasons))
+    found = result.arrays[subject.cells.aligned(numbers, result.run, -1)[rows]]
+    tally, typed = found.tally(result.card.classes), found.reasons == Reason.NONE
+    section.headlines.append(
+        Headline(f"{typed.sum():,}", f"of {cells} given a type by the {model}")
+    )
+    ranked = sorted(tally.types.items(), key=lambda item: -item[1])
+    types = listed(f"{name} ({count:,})" for name, count in ranked if count)
+    section.find(
+        f"Of {cells}, {typed.sum():,} got a type from the {model}{f': {types}' if types else ''}."
+    )
+    if not typed.all():
+        share = np.mean(~typed)
+        commonest = Reason(int(np.bincount(found.reasons[~typed]).argmax()))
+        reasons = listed(f"{count:,} {reason}" for reason, count in tally.unknown.items())
+        text = f"The {model} gives unknown for {percent(share)} of the {cells}: {reasons}."
+        if share > _MANY_UNKNOWN:
+            section.warn(f"{text} {_ADVICE.get(commonest, '')}".strip())
+        else:
+            section.find(text)
+
+    predicted = subject.predicted(result, subject.grouping.names).take(rows)
+    depths, least = subject.cells.cis[rows], result.min_probability
+    section.blocks += [
+        Plot(f"{key}-types", f"Types given by the {model}", "", partial(composition, predicted)),
+        Plot(
+            f"{key}-confidence",
+            "Confidence and depth",
+            "The probability of each cell's most likely type. A cell above the line is still "
+            "unknown if it is too shallow, or unlike every known type.",
+            partial(figures.confidence, depths, found.probability, typed, least),
+        ),
+    ]
+    if result.card.subtypes:
+        title = f"{PREDICTED}_subtype ({model})"
+        column = next(c for c in prediction_columns(subject, result) if c.title == title)
+        assert isinstance(column, Groups)
+        subtypes = column.take(rows)
+        section.find(
+            f"Of the {typed.sum():,} cells with a type from the {model}, "
+            f"{(subtypes.codes >= 0).sum():,} also got a subtype."
+        )
+        draw = partial(composition, subtypes)
+        section.blocks.append(Plot(f"{key}-subtypes", f"Subtypes given by the {model}", "", draw))
+
+
+def _evaluation(subject: Subject, model: Classification) -> Section:
+    section = subject.section("classification", "Classification", model.run)
+    given, result, name = model.parameters, model.evaluation, subject.model_name(model.run)
+    folds = f"each value of {given.folds_from!r}" if given.folds_from else "each fold"
+    finer = f" and its subtypes in {given.sublabel!r}" * bool(given.sublabel)
+    section.introduction = (
+        f"The {name} was trained here, on the column {given.label!r}{finer}. Every score is "
+        f"of held-out cells: {folds} was predicted by a model trained on the others. The stored "
+        f"model was then trained on {counted(model.card.training_cells, 'cell')}."
+    )
+    # The folds are named by the values of a column, which may have been dropped since.
+    private = [fold.name for fold in result.folds if given.folds_from in subject.dropped]
+    for warning in model.warnings:
+        if not any(value in warning for value in private):
+            section.warn(f"For the {name}: {warning[:1].lower()}{warning[1:]}")
+    _accuracy_findings(section, name, result)
+    _type_findings(section, name, result)
+
+    names = [kind.name for kind in result.classes]
     known = subject.groups.names if len(subject.cells) else ()
     codes = [*map(known.index, names)] if {*names} <= {*known} else range(len(names))
     section.blocks += [
         Plot(
             "confusion",
             "Confusion matrix",
-            "Each row holds the cells of one label. Those on the diagonal were recognised.",
-            partial(figures.confusion, np.array(result.confusion), names, names),
+            "Each row holds the cells of one label, by their most likely type. Cells that the "
+            "model calls unknown are counted too.",
+            partial(confusion, np.array(result.confusion), names, names),
         ),
         Plot(
             "roc",
             "ROC curves",
             "Each type against the rest, with the area under its curve: 1 is perfect, 0.5 chance."
             + " The hardest types are named." * (len(names) > figures.MOST_CURVES),
-            partial(figures.roc, names, [own.roc for own in result.classes], codes),
+            partial(figures.roc, names, [kind.roc for kind in result.classes], codes),
         ),
         Plot(
             "calibration",
@@ -52,70 +194,96 @@ def classification(subject: Subject, model: Classification) -> Section:
             partial(figures.calibration, result.reliability),
         ),
         _scores(result),
-        _by_type(result),
+        _by_type(result, "type"),
     ]
+    if result.subtypes:
+        _subtypes(section, name, result.subtypes)
     if result.curves:
         caption = "The network after each epoch. The validation loss chose when to stop."
         draw = partial(figures.learning, result.curves)
         section.blocks.append(Plot("learning", "Loss and accuracy in training", caption, draw))
-    folded: list[list[Entry]] = [
-        [f.name, f.cells, Value(f"{f.accuracy:.3f}")] for f in result.folds
+    rows: list[list[Entry]] = [
+        [str(number) if private else fold.name, fold.cells, Value(f"{fold.accuracy:.3f}")]
+        for number, fold in enumerate(result.folds, 1)
     ]
-    section.blocks.append(Table("Each fold", ["fold", "cells", "accuracy"], folded, folded=True))
+    if rows:
+        section.blocks.append(Table("Each fold", ["fold", "cells", "accuracy"], rows, folded=True))
     return section
 
 
-def _judge(section: Section, model: Classification) -> None:
-    result, name = model.evaluation, model.parameters.model.name
-    accuracy, balanced = result.metrics.accuracy, result.metrics.balanced_accuracy
-    section.headlines += [
-        Headline(f"{len(result.classes):,}", "types learnt"),
-        Headline(percent(accuracy.value), "accuracy, out of fold"),
-        Headline(percent(balanced.value), "balanced accuracy"),
-    ]
-    for warning in model.warnings:
-        section.warn(warning)
-    interval = (
-        f" ({100 * result.confidence:g}% interval {percent(accuracy.low)} to "
-        f"{percent(accuracy.high)})"
-    )
+def _subtypes(section: Section, name: str, result: Evaluation) -> None:
+    """With two levels of label, the scores above are of the types and these of the subtypes."""
+    (right, others), names = _outcomes(result), [kind.name for kind in result.classes]
+    section.headlines.append(Headline(percent(right), f"given the right subtype by the {name}"))
     section.find(
-        f"The {name} model names the right one of {len(result.classes)} types for "
-        f"{percent(accuracy.value)} of {counted(result.cells, 'held-out cell')}{interval}. "
-        "Depth alone would get "
+        f"The {name} names the right one of {len(names)} subtypes for {percent(right)} of "
+        f"{counted(result.cells, 'held-out cell')}{others}. A cell whose subtype is uncertain "
+        "still gets its type."
+    )
+    titles = "labelled subtype", "most likely subtype"
+    draw = partial(confusion, np.array(result.confusion), names, names, titles)
+    caption = "A cell's most likely subtype is always one of its most likely type."
+    section.blocks += [
+        Plot("subtype-confusion", "Confusion matrix of the subtypes", caption, draw),
+        _by_type(result, "subtype"),
+    ]
+
+
+def _outcomes(result: Evaluation) -> tuple[float, str]:
+    """The share of cells that were given their true type, and what the others were given."""
+    unknown = sum(result.unknown.values())
+    right = round((result.accuracy_when_typed or 0) * (result.cells - unknown))
+    wrong = result.cells - unknown - right
+    reasons = listed(f"{count:,} {reason}" for reason, count in result.unknown.items())
+    others = f", a wrong one for {percent(wrong / result.cells)}" * bool(wrong)
+    if unknown:
+        others += f", and gives unknown for {percent(unknown / result.cells)} ({reasons})"
+    return right / result.cells, others
+
+
+def _accuracy_findings(section: Section, name: str, result: Evaluation) -> None:
+    accuracy, (right, others) = result.metrics.accuracy, _outcomes(result)
+    section.headlines += [
+        Headline(f"{len(result.classes):,}", f"types learnt by the {name}"),
+        Headline(percent(right), f"of held-out cells named right by the {name}"),
+    ]
+    section.find(
+        f"The {name} names the right one of {len(result.classes)} types for {percent(right)} of "
+        f"{counted(result.cells, 'held-out cell')}{others}."
+    )
+    counting = ", counting the unknown cells too," * bool(result.unknown)
+    section.find(
+        f"The most likely type by the {name}{counting} is right for {percent(accuracy.value)} "
+        f"({100 * result.confidence:g}% interval {percent(accuracy.low)} to "
+        f"{percent(accuracy.high)}). Depth alone would get "
         f"{percent(result.depth_baseline.accuracy.value)} right, and always naming the commonest "
         f"type {percent(result.majority_baseline.accuracy.value)}."
     )
-    _judge_types(section, result)
-    if unknown := sum(result.unknown.values()):
-        typed = result.accuracy_when_typed
-        section.find(
-            f"The model answers unknown for {percent(unknown / result.cells)} of held-out cells "
-            f"({listed(f'{count:,} {reason}' for reason, count in result.unknown.items())})"
-            + ("." if typed is None else f", and is right for {percent(typed)} of the rest.")
-        )
     if result.reliability.error > _POOR_CALIBRATION:
         section.warn(
-            f"The model's probabilities are off by {100 * result.reliability.error:.0f} points on "
-            "average, so do not take them at their word."
+            f"The probabilities of the {name} are off by {100 * result.reliability.error:.0f} "
+            "percentage points on average, so take them as a rough guide."
         )
 
 
-def _judge_types(section: Section, result: Evaluation) -> None:
+def _type_findings(section: Section, name: str, result: Evaluation) -> None:
     ranked = sorted(enumerate(result.classes), key=lambda pair: pair[1].recall.value)
-    poor = [own for _, own in ranked if own.recall.value < _POOR_RECALL]
+    poor = [kind for _, kind in ranked if kind.recall.value < _POOR_RECALL]
     row, hardest = ranked[0]
     if poor:
-        recalls = listed(f"{own.name} ({percent(own.recall.value)})" for own in poor)
-        section.warn(f"The model recognises under {_POOR_RECALL:.0%} of the cells of {recalls}.")
+        recalls = listed(f"{kind.name} ({percent(kind.recall.value)})" for kind in poor)
+        section.warn(f"The {name} recognises under {_POOR_RECALL:.0%} of the cells of {recalls}.")
     if hardest.recall.value < 1:
         section.find(
-            f"The hardest type is {hardest.name}, with {result.confusion[row][row]:,} of "
-            f"{counted(hardest.cells, 'cell')} recognised. It is most often taken for "
-            f"{_taken_for(result, row)}."
+            f"The hardest type for the {name} is {hardest.name}: it is the most likely type for "
+            f"{result.confusion[row][row]:,} of its {counted(hardest.cells, 'cell')}. It is most "
+            f"often taken for {_taken_for(result, row)}."
         )
-    if few := [f"{own.name} ({own.cells})" for own in result.classes if own.cells < _FEW_CELLS]:
-        section.warn(f"Scores are rough for types with under {_FEW_CELLS} cells: {listed(few)}.")
+    if few := [f"{kind.name} ({kind.cells})" for kind in result.classes if kind.cells < _FEW_CELLS]:
+        section.warn(
+            f"The scores of the {name} are rough for types with under {_FEW_CELLS} cells: "
+            f"{listed(few)}."
+        )
 
 
 def _taken_for(result: Evaluation, row: int) -> str:
@@ -127,22 +295,22 @@ def _taken_for(result: Evaluation, row: int) -> str:
 def _scores(result: Evaluation) -> Table:
     rows: list[list[Entry]] = []
     for name, title in METRIC_TITLES.items():
-        own = estimated(getattr(result.metrics, name))
+        score = estimated(getattr(result.metrics, name))
         others = (result.depth_baseline, result.majority_baseline)
         baselines = (Value(estimated(getattr(other, name)).text) for other in others)
-        rows.append([title, Value(own.text), Value(own.remark), *baselines])
+        rows.append([title, Value(score.text), Value(score.remark), *baselines])
     header = ["", "model", f"{100 * result.confidence:g}% interval", "depth only", "majority"]
-    caption = "A model is only worth what it adds to the two baselines."
+    caption = "Scores are of the most likely type. A useful model is well above both baselines."
     return Table("Scores", header, rows, caption, width="half")
 
 
-def _by_type(result: Evaluation) -> Table:
+def _by_type(result: Evaluation, level: str) -> Table:
     rows: list[list[Entry]] = [
         [
-            *(own.name, own.cells, estimated(own.recall), Value(f"{own.precision:.3f}")),
-            *(Value(f"{own.roc.auc:.3f}"), own.unknown, _taken_for(result, row)),
+            *(kind.name, kind.cells, estimated(kind.recall), Value(f"{kind.precision:.3f}")),
+            *(Value(f"{kind.roc.auc:.3f}"), kind.unknown, _taken_for(result, row)),
         ]
-        for row, own in enumerate(result.classes)
+        for row, kind in enumerate(result.classes)
     ]
-    header = ["type", "cells", "recall", "precision", "AUC", "unknown", "most often taken for"]
-    return Table("Each type", header, rows)
+    header = [level, "cells", "recall", "precision", "AUC", "unknown", "most often taken for"]
+    return Table(f"Each {level}", header, rows)

@@ -1,12 +1,11 @@
 """Clusters, the other counts that were possible, and what else they might follow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
-from hiczarr.dataset.cells import cluster_columns, group_rows
-from hiczarr.dataset.quality import label_column
+from hiczarr.dataset.cells import INGEST, cluster_columns, group_rows
 from hiczarr.dataset.subject import Subject
 from hiczarr.reporting.chart import Chart, chart, count_ticks, legend, marker, share_ticks, styled
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
@@ -17,10 +16,16 @@ from hiczarr.schema.store import Run
 from hiczarr.steps.cluster.result import Clustering
 from hiczarr.text import counted, listed, percent
 
+POSITION = 50
 _MOST_LISTED = 6
 
 
-def clusters(subject: Subject, run: Run) -> Section:
+def sections(subject: Subject) -> Iterator[Section]:
+    if run := subject.clustering:
+        yield _clusters(subject, run)
+
+
+def _clusters(subject: Subject, run: Run) -> Section:
     section = subject.section("clusters", "Clusters", run)
     result = Clustering.of(subject.store, run)
     found, given = result.description, result.parameters
@@ -45,19 +50,23 @@ def clusters(subject: Subject, run: Run) -> Section:
         )
     section.find(text)
 
-    numbers = group_rows((number and str(number)) or None for number in result.labels)
-    rows = np.arange(len(result.labels))
-    groups = Groups.of("cluster", numbers, len(rows), rest="none")
+    numbers = subject.cells.aligned(np.array(result.labels, object), run, None)
+    rows = group_rows(number and str(number) for number in numbers)
+    groups = Groups.of("cluster", rows, len(numbers), rest="none").folded()
     section.blocks.append(Plot("cluster-sizes", "Sizes", "", partial(composition, groups)))
-    labels = subject.groups.take(rows)
+    labels = subject.groups
     if labels.title not in ("", *cluster_columns(subject.store)) and (labels.codes >= 0).any():
         draw = partial(confusion, *crossed(labels, groups), (labels.title, groups.title))
         section.blocks.append(Plot("cluster-agreement", f"Clusters by {labels.title}", "", draw))
     depth, *columns = result.influences
-    types = label_column(subject.cells)
-    columns = sorted((own for own in columns if own.source != types), key=lambda own: -own.overall)
-    shares = {own.source: own.components for own in [depth, *columns][:_MOST_LISTED]}
-    caption = "A component that follows depth or a batch closely may part cells by technique."
+    # Other columns of the table are no part of this page.
+    shown = {*given.batch, *subject.choices.include, INGEST}
+    columns = sorted((c for c in columns if c.source in shown), key=lambda c: -c.overall)
+    shares = {column.source: column.components for column in [depth, *columns][:_MOST_LISTED]}
+    caption = (
+        "A component that follows depth or a batch closely may separate cells for technical "
+        "reasons. `--include COLUMN` adds a column of the cell table."
+    )
     section.blocks.append(
         Plot("influences", "Depth and batch", caption, partial(influences, shares))
     )
@@ -87,8 +96,8 @@ def influences(shares: Mapping[str, Sequence[float]]) -> Chart:
     figure = chart()
     axes = figure.add_subplot(xlabel="component", ylabel="variance explained", ylim=(0, 1.02))
     lines = []
-    for code, own in enumerate(shares.values()):
-        lines += axes.plot(np.arange(len(own)) + 1, own, lw=1, **marker(Look.of(code), 4.5))
+    for code, values in enumerate(shares.values()):
+        lines += axes.plot(np.arange(len(values)) + 1, values, lw=1, **marker(Look.of(code), 4.5))
     count_ticks(axes.xaxis)
     axes.grid(axis="y")
     share_ticks(axes.yaxis)

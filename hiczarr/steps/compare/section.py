@@ -1,6 +1,6 @@
 """Every method on the same cells, and the studies of one setting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,16 +12,19 @@ from hiczarr.reporting.content import Entry, Plot, Section, Table, Value, estima
 from hiczarr.reporting.palette import BLUE, ORANGE, SHAPES, Look
 from hiczarr.schema.compare import Findings, Row, Study, short_score
 from hiczarr.schema.evaluation import METRIC_TITLES, Estimate
-from hiczarr.schema.store import Run
 from hiczarr.steps.compare.result import Comparison
 from hiczarr.text import counted, listed, percent, sentence
 
+POSITION = 60
 _SWEPT = ("multiview", "stack", "scann", "leiden", "kmeans")
 """A method keeps its colour from study to study."""
 _SHOWN = ("accuracy", "balanced_accuracy", "ari")
 
 
-def comparison(subject: Subject, run: Run) -> Section:
+def sections(subject: Subject) -> Iterator[Section]:
+    run = subject.shown("compare")
+    if run is None:
+        return
     section = subject.section("comparison", "Comparison", run)
     result = Comparison.of(subject.store, run)
     found = result.findings
@@ -29,7 +32,7 @@ def comparison(subject: Subject, run: Run) -> Section:
     for note in found.notes:
         section.warn(note)
     if found.rows:
-        section.find(_verdict(found))
+        section.find(_best_methods(found))
         caption = "Unsupervised methods never see a label, so compare within each kind."
         rows: list[list[Entry]] = [
             [
@@ -55,10 +58,10 @@ def comparison(subject: Subject, run: Run) -> Section:
             section.blocks.append(
                 Plot(f"study-{study.name}", title, caption, partial(sweep, study))
             )
-    return section
+    yield section
 
 
-def _verdict(found: Findings) -> str:
+def _best_methods(found: Findings) -> str:
     """The best of each kind, and those that its interval cannot tell from it."""
 
     def best_of(rows: list[Row], kind: str) -> str:
@@ -96,10 +99,10 @@ def ranking(rows: Sequence[Row]) -> Chart:
     figure = chart(FULL, 1.1 + 0.27 * len(rows))
     panels = figure.subplots(1, len(_SHOWN), sharey=True)
     for axes, metric in zip(panels, _SHOWN, strict=True):
-        for place, row in enumerate(rows):
+        for position, row in enumerate(rows):
             score, look = getattr(row.metrics, metric), _KINDS[row.supervised]
-            axes.plot([score.low, score.high], [place, place], color=look.colour)
-            axes.plot(score.value, place, **marker(look, 6.5))
+            axes.plot([score.low, score.high], [position, position], color=look.colour)
+            axes.plot(score.value, position, **marker(look, 6.5))
         lowest = min(0, *(getattr(row.metrics, metric).low for row in rows))
         axes.set(xlabel=METRIC_TITLES[metric], xlim=(lowest - 0.03, 1.03))
         axes.tick_params(axis="y", length=0)
@@ -118,26 +121,26 @@ def sweep(study: Study) -> Chart:
     figure = chart()
     axes = figure.add_subplot(xlabel=literal(study.varies, 60), ylabel="accuracy")
     numeric = all(p.value is not None and p.value >= study.logarithmic for p in study.points)
-    places = {point.setting: float(point.value or 0) for point in study.points}
+    positions = {point.setting: float(point.value or 0) for point in study.points}
     if not numeric:
-        places = {setting: place for place, setting in enumerate(places)}
+        positions = {setting: position for position, setting in enumerate(positions)}
     elif study.logarithmic:
-        places = {setting: np.log(value) for setting, value in places.items()}
+        positions = {setting: np.log(value) for setting, value in positions.items()}
     methods = list(dict.fromkeys(point.method for point in study.points))
     keys: list[Artist] = []
     order = list(dict.fromkeys([*_SWEPT, *methods]))
     for code, method in enumerate(methods):
         points = [point for point in study.points if point.method == method]
-        points.sort(key=lambda point: places[point.setting])
-        aside = 0 if numeric else 0.1 * (code - (len(methods) - 1) / 2)
-        x = [places[point.setting] + aside for point in points]
+        points.sort(key=lambda point: positions[point.setting])
+        offset = 0 if numeric else 0.1 * (code - (len(methods) - 1) / 2)
+        x = [positions[point.setting] + offset for point in points]
         scores, look = [point.metrics.accuracy for point in points], Look.of(order.index(method))
         line = ("-" if points[0].supervised else "--") if numeric else ""
         axes.vlines(x, [s.low for s in scores], [s.high for s in scores], look.colour, lw=1)
         size = 5 + 3 * (len(methods) - 1 - code) * numeric  # Equal scores show as rings.
         keys += axes.plot(x, [s.value for s in scores], ls=line, **marker(look, size))
-    names = [literal(setting).replace(" + ", "\n+ ") for setting in places]
-    axes.set_xticks(list(places.values()), names, rotation=45 * (len(names) > 9))
+    names = [literal(setting).replace(" + ", "\n+ ") for setting in positions]
+    axes.set_xticks(list(positions.values()), names, rotation=45 * (len(names) > 9))
     lowest = min(0.9, *(point.metrics.accuracy.low for point in study.points))
     axes.set_ylim(lowest - 0.05 * (1 - lowest), 1 + 0.05 * (1 - lowest))
     share_ticks(axes.yaxis)

@@ -10,26 +10,32 @@ from hiczarr.dataset.cells import cluster_columns
 from hiczarr.dataset.subject import Subject
 from hiczarr.errors import InputError, ResourceError
 from hiczarr.genome import Genome, spaced_size
-from hiczarr.reporting.chart import FULL, Chart, chart, literal, styled
+from hiczarr.reporting.chart import FULL, Chart, chart, colour_bar, labels, literal, styled
 from hiczarr.reporting.content import Entry, Plot, Section, Table, Value
 from hiczarr.reporting.palette import FAINT
 from hiczarr.steps.markers import MIN_CELLS, MarkerParameters, Markers, find_markers
 from hiczarr.text import counted, listed, percent
 
+POSITION = 80
 _WINDOWS = 500
 _LEAST_DRAWN = 10
 _LISTED, _MOST_OF_A_GROUP = 24, 5
 
 
-def markers(subject: Subject) -> Section:
+def sections(subject: Subject) -> Iterator[Section]:
+    if subject.choices.markers and len(subject.cells):
+        yield _markers(subject)
+
+
+def _markers(subject: Subject) -> Section:
     section, groups = Section("markers", "Markers"), subject.groups
-    rows = {groups.name(c): own for c, own in subject.sample.items() if len(own) >= MIN_CELLS}
+    rows = {groups.name(c): cells for c, cells in subject.sample.items() if len(cells) >= MIN_CELLS}
     if len(rows) < 2:
         return section
     try:
         found = find_markers(subject.job, groups.title, groups=rows)
     except (InputError, ResourceError) as error:
-        section.find(f"Markers were not sought. {error}")
+        section.find(f"Markers were not computed. {error}")
         return section
     limits = MarkerParameters()
     section.introduction = (
@@ -48,15 +54,21 @@ def markers(subject: Subject) -> Section:
         [name, cells, int(contacts.get(name, 0)), int(regions.get(name, 0))]
         for name, cells in found.groups.items()
     ]
-    _judge(section, found, groups.title)
+    _findings(section, found, groups.title)
     section.blocks += _tracks(found, subject.store.genome)
     header = [groups.title, "cells tested", "marker contacts", "marker regions"]
     section.blocks.append(Table("How many", header, counts))
-    section.blocks += [table for table in _surest(found) if table.rows]
+    section.methods.append(
+        "Markers were the bin pairs and bins with more contacts in one group than in the "
+        f"others (log2 fold change of at least {limits.min_log2_fold:g}) by both a "
+        "quasi-Poisson likelihood-ratio test and Welch's test across cells, at a "
+        f"Benjamini-Hochberg false discovery rate of {limits.fdr:g}, in {subject.sampled}."
+    )
+    section.blocks += [table for table in _most_significant(found) if table.rows]
     return section
 
 
-def _judge(section: Section, found: Markers, column: str) -> None:
+def _findings(section: Section, found: Markers, column: str) -> None:
     marked = {*found.contacts["group"], *found.regions["group"]}
     if not marked:
         section.find(f"No single contact or region sets one value of {column!r} apart.")
@@ -75,51 +87,60 @@ def _tracks(found: Markers, genome: Genome) -> Iterator[Plot]:
     window = found.resolution * -(-bins // _WINDOWS)
     edges = np.cumsum([0, *(chromosome.bins(window) for chromosome in shown)])
     first = {chromosome.name: edge for chromosome, edge in zip(shown, edges, strict=False)}
-    labels = groups, list(first), edges
+    names = groups, list(first), edges
     if len(contacts := found.contacts) >= _LEAST_DRAWN:
         ends = np.zeros((len(groups), edges[-1]))
         rows, offsets = contacts["group"].map(groups.index), contacts["chrom1"].map(first)
         for side in ("start1", "start2"):
             np.add.at(ends, (rows, offsets + contacts[side] // window), 1)
         caption = f"How many marker contacts end in each {spaced_size(window)}."
-        draw = partial(marker_track, ends, "ends", *labels)
+        draw = partial(marker_track, ends, "contact ends", *names)
         yield Plot("marker-contacts", "Marker contacts along the genome", caption, draw)
     if len(found.regions) >= _LEAST_DRAWN:
         folds = np.zeros((len(groups), edges[-1]))
         for region in found.regions.itertuples():
-            own = folds[groups.index(region.group), first[region.chrom] :]
-            span = own[region.start // window : -(-region.end // window)]
+            track = folds[groups.index(region.group), first[region.chrom] :]
+            span = track[region.start // window : -(-region.end // window)]
             np.maximum(span, region.log2_fold, out=span)
         caption = "Regions that a group has more contacts in, such as gains of copy number."
-        draw = partial(marker_track, folds, "log2 fold change", *labels)
+        draw = partial(marker_track, folds, "log2 fold change", *names)
         yield Plot("marker-regions", "Marker regions along the genome", caption, draw)
 
 
-def _surest(found: Markers) -> tuple[Table, Table]:
+def _most_significant(found: Markers) -> tuple[Table, Table]:
     most = int(np.clip(_LISTED // len(found.groups), 2, _MOST_OF_A_GROUP))
     contacts: list[list[Entry]] = [
         [
-            own.group,
-            _interval(own.chrom1, own.start1, own.end1),
-            _interval(own.chrom2, own.start2, own.end2),
-            *_evidence(own.log2_fold, own.fdr),
-            *(Value(f"{own.share_in:.0%}"), Value(f"{own.share_out:.0%}")),
+            marker.group,
+            _interval(marker.chrom1, marker.start1, marker.end1),
+            _interval(marker.chrom2, marker.start2, marker.end2),
+            *_statistics(marker.log2_fold, marker.fdr),
+            *(Value(f"{marker.share_in:.0%}"), Value(f"{marker.share_out:.0%}")),
         ]
-        for own in found.contacts.groupby("group", sort=False).head(most).itertuples()
+        for marker in found.contacts.groupby("group", sort=False).head(most).itertuples()
     ]
     regions: list[list[Entry]] = [
-        [own.group, _interval(own.chrom, own.start, own.end), *_evidence(own.log2_fold, own.fdr)]
-        for own in found.regions.groupby("group", sort=False).head(most).itertuples()
+        [
+            marker.group,
+            _interval(marker.chrom, marker.start, marker.end),
+            *_statistics(marker.log2_fold, marker.fdr),
+        ]
+        for marker in found.regions.groupby("group", sort=False).head(most).itertuples()
     ]
-    evidence = ["log2 fold", "FDR"]
+    statistics = ["log2 fold", "FDR"]
     return (
         Table(
-            "The surest contacts",
-            [found.column, "from", "to", *evidence, "in its cells", "in others"],
+            "The most significant contacts",
+            [found.column, "from", "to", *statistics, "in its cells", "in others"],
             contacts,
             "The last two columns are the shares of cells that have the contact.",
         ),
-        Table("The surest regions", [found.column, "region", *evidence], regions, folded=True),
+        Table(
+            "The most significant regions",
+            [found.column, "region", *statistics],
+            regions,
+            folded=True,
+        ),
     )
 
 
@@ -128,7 +149,7 @@ def _interval(chromosome: str, start: int, end: int) -> str:
     return f"{chromosome}:{start:,}-{end:,}"
 
 
-def _evidence(log2_fold: float, fdr: float) -> tuple[Value, Value]:
+def _statistics(log2_fold: float, fdr: float) -> tuple[Value, Value]:
     return Value(f"{log2_fold:.2f}"), Value(f"{fdr:.1e}" if fdr > 1e-300 else "<1e-300")
 
 
@@ -144,7 +165,7 @@ def marker_track(
     edges: np.ndarray,
 ) -> Chart:
     """`effects` is groups by windows of the genome. `edges` bound the chromosomes."""
-    figure = chart(FULL, max(1.9, 0.8 + min(0.36 * len(groups), 2 + 0.13 * len(groups))))
+    figure = chart(FULL, max(1.9, 0.8 + min(0.36 * len(groups), 1 + 0.17 * len(groups))))
     axes = figure.add_subplot(xlabel="chromosome")
     limit = float(np.percentile(effects[effects > 0], 98))
     extent = (0, effects.shape[1], len(groups) - 0.5, -0.5)
@@ -154,10 +175,9 @@ def marker_track(
     named = np.flatnonzero(np.diff(edges) > edges[-1] / 70)
     names = [literal(chromosomes[index].removeprefix("chr"), 8) for index in named.tolist()]
     axes.set_xticks((edges[named] + edges[named + 1]) / 2, names, size=8)
-    axes.set_yticks(range(len(groups)), [literal(name, 22) for name in groups])
+    axes.set_yticks(range(len(groups)), labels(groups))
     axes.set(xlim=extent[:2], ylim=extent[2:])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    bar = figure.colorbar(image, label=unit, pad=0.015, shrink=min(1, 8 / len(groups)))
-    bar.ax.spines[:].set_visible(False)
+    colour_bar(image, figure, unit, ax=axes, pad=0.015, shrink=min(1, 8 / len(groups)))
     return figure

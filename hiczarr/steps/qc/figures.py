@@ -1,4 +1,4 @@
-"""Depth, barcode ranks, distance decay, and what became of the input rows."""
+"""Depth, barcode ranks, and what became of the input rows."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,6 @@ from hiczarr.reporting.chart import (
     legend,
     literal,
     log_ticks,
-    marker,
     rows_chart,
     share_ticks,
     styled,
@@ -51,10 +50,10 @@ def depth_by_group(contacts: np.ndarray, groups: Groups) -> Chart:
     spans = np.array([np.percentile(shown[r], [5, 25, 50, 75, 95]) for r in members.values()])
     colours = [Look.of(code).colour for code in members]
     for axes, part in panels:
-        places, (least, low, median, high, most) = range(len(names))[part], spans[part].T
-        axes.hlines(places, least, most, colors=colours[part], lw=1.3)
-        axes.hlines(places, low, high, colors=colours[part], lw=min(16, 7 + 40 / len(names)))
-        axes.plot(median, places, "o", ms=5, mfc="white", mec=MUTED, mew=0.8)
+        positions, (least, low, median, high, most) = range(len(names))[part], spans[part].T
+        axes.hlines(positions, least, most, colors=colours[part], lw=1.3)
+        axes.hlines(positions, low, high, colors=colours[part], lw=min(16, 7 + 40 / len(names)))
+        axes.plot(median, positions, "o", ms=5, mfc="white", mec=MUTED, mew=0.8)
         axes.set_xlim(spans.min() / 1.2, spans.max() * 1.2)
         axes.grid(axis="x")
         log_ticks(axes.xaxis, few=len(panels) > 1)
@@ -84,37 +83,18 @@ def barcode_ranks(libraries: Sequence[tuple[Sequence[int], Sequence[int], int]])
 
 
 @styled
-def distance_decay(
-    distances: np.ndarray, curves: Mapping[int, np.ndarray], groups: Groups
-) -> Chart:
-    """`curves` has, by the code of a group, its share of cis contacts at each distance."""
-    figure = chart()
-    axes = figure.add_subplot(xscale="log", yscale="log")
-    axes.set(xlabel="genomic distance (Mb)", ylabel="share of cis contacts")
-    lines = []
-    for code, curve in curves.items():
-        shown = np.where(curve > 0, curve, np.nan)
-        dots = marker(Look.of(code), 3.5, markevery=(code % 3, 3))
-        lines += axes.plot(distances / 1e6, shown, lw=1.4 if len(curves) < 9 else 0.8, **dots)
-    log_ticks(axes.xaxis)
-    log_ticks(axes.yaxis, lambda share: f"{100 * share:.7f}".rstrip("0").rstrip(".") + "%")
-    legend(figure, [groups.name(code) for code in curves], lines)
-    return figure
-
-
-@styled
 def dropped_rows(kept: int, dropped: Mapping[str, int]) -> Chart:
     """The share of all rows read that was kept, and that was dropped for each reason."""
     fates = {"kept": kept} | dict(sorted(dropped.items(), key=lambda item: -item[1]))
     shares = np.array(list(fates.values())) / max(sum(fates.values()), 1)
     figure = chart()
     axes = figure.add_subplot(xlabel="share of the rows read")
-    places = np.arange(len(fates))
+    positions = np.arange(len(fates))
     thickness = min(0.7, 0.14 * len(fates))
-    bars = axes.barh(places, shares, thickness, color=[BLUE] + [ORANGE] * len(dropped))
+    bars = axes.barh(positions, shares, thickness, color=[BLUE] + [ORANGE] * len(dropped))
     labels = [f"{percent(s)} ({compact(n)})" for s, n in zip(shares, fates.values(), strict=True)]
     axes.bar_label(bars, labels, padding=4)
-    axes.set_yticks(places, [literal(reason) for reason in fates])
+    axes.set_yticks(positions, [literal(reason) for reason in fates])
     axes.set(ylim=(len(fates) - 0.4, -0.6), xlim=(0, 1.35), xticks=np.linspace(0, 1, 5))
     axes.spines["bottom"].set_bounds(0, 1)
     share_ticks(axes.xaxis)

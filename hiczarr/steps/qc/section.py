@@ -1,4 +1,4 @@
-"""Quality control: depth, barcode ranks, distance decay, and the rows that were dropped."""
+"""Quality control: depth, barcode ranks, and the rows that were dropped."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,15 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from hiczarr.dataset.pooling import Pooled
+from hiczarr.dataset.batches import batch_cells
+from hiczarr.dataset.cells import INGEST, Cells, group_rows
 from hiczarr.dataset.quality import describe_rules, dropped_rows
 from hiczarr.dataset.subject import Subject
-from hiczarr.genome import spaced_size
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
+from hiczarr.reporting.explorer import Column, Measure
+from hiczarr.reporting.palette import Groups
 from hiczarr.schema.ingest import Barcodes
 from hiczarr.steps.qc import figures
 from hiczarr.text import compact, counted, listed, percent, sentence
 
+POSITION = 10
 _MANY_FAILED = 0.2
 _MANY_DROPPED = 0.25
 _ROUTINE_DROPS = {
@@ -22,19 +25,25 @@ _ROUTINE_DROPS = {
     *("barcode not selected", "cell already stored"),
 }
 """Reasons that say nothing of a mistake, however many rows they take."""
-_BANDS_PER_DOUBLING = 4
 
 
-def quality(subject: Subject, pooled: Pooled | None) -> Section:
+def sections(subject: Subject) -> Iterator[Section]:
+    if not len(subject.cells):
+        return
     cells, groups = subject.cells, subject.groups
     section = Section("quality", "Quality control", background=True)
     section.introduction = sentence(describe_rules(cells.rules))
     if not cells.passed.all():
-        section.introduction += " One that fails is still predicted, but not fitted or scored."
+        section.introduction += (
+            " A cell that fails is left out of training and scoring, but still gets a prediction."
+        )
     dropped = sum((dropped_rows(subject.store.read(b.run)) for b in cells.batches), Counter[str]())
-    kept = sum(sum(batch.cells.rows_kept) for batch in cells.batches)
-    _judge_cells(section, subject)
-    _judge_rows(section, kept, dropped)
+    kept = sum(sum(batch_cells(subject.store.read(b.run)).rows_kept) for b in cells.batches)
+    _cell_findings(section, subject)
+    _row_findings(section, kept, dropped)
+    replaced = sum(batch.size for batch in cells.batches) - len(cells)
+    if replaced and not subject.subset:
+        section.find(f"Corrected files have replaced {counted(replaced, 'cell')}.")
 
     draw = partial(figures.depth, cells.contacts, cells.passed, cells.rules.min_contacts)
     section.blocks.append(Plot("depth", "Depth", "All contacts, cis and trans.", draw))
@@ -43,19 +52,17 @@ def quality(subject: Subject, pooled: Pooled | None) -> Section:
         draw = partial(figures.depth_by_group, cells.contacts, groups)
         section.blocks.append(Plot("depth-by-type", f"Depth by {groups.title}", caption, draw))
     section.blocks.append(_barcode_ranks(subject))
-    if pooled:
-        section.blocks += _distance_decay(subject, pooled)
     if dropped:
-        caption = (
-            f"All {counted(kept + dropped.total(), 'row')} of the input, by what became of it."
-        )
+        rows = counted(kept + dropped.total(), "row")
+        caption = f"All {rows} of the input files: those kept, and why the others were dropped."
         draw = partial(figures.dropped_rows, kept, dict(dropped))
         section.blocks.append(Plot("dropped-rows", "Dropped rows", caption, draw))
     section.blocks.append(_by_group(subject, kept, dropped))
-    return section
+    section.columns += _columns(cells)
+    yield section
 
 
-def _judge_cells(section: Section, subject: Subject) -> None:
+def _cell_findings(section: Section, subject: Subject) -> None:
     cells, groups = subject.cells, subject.groups
     failed, median = int((~cells.passed).sum()), round(float(np.median(cells.contacts)))
     section.headlines += [
@@ -69,7 +76,11 @@ def _judge_cells(section: Section, subject: Subject) -> None:
             text + ("Every cell passes quality control." if rules else "No cell is filtered out.")
         )
         return
-    causes = [f"{own.sum():,} with {rule}" for rule, own in cells.broken_rules.items() if own.any()]
+    causes = [
+        f"{broken.sum():,} {rule if rule.startswith('excluded') else f'with {rule}'}"
+        for rule, broken in cells.broken_rules.items()
+        if broken.any()
+    ]
     tell = section.warn if failed > _MANY_FAILED * len(cells) else section.find
     share = percent(failed / len(cells))
     tell(f"{text}Quality control fails {counted(failed, 'cell')} ({share}): {listed(causes)}.")
@@ -82,7 +93,7 @@ def _judge_cells(section: Section, subject: Subject) -> None:
         section.warn(f"Quality control fails half or more of the cells of {listed(lost)}.")
 
 
-def _judge_rows(section: Section, kept: int, dropped: Counter[str]) -> None:
+def _row_findings(section: Section, kept: int, dropped: Counter[str]) -> None:
     read = kept + dropped.total()
     odd = {why: rows / read for why, rows in dropped.most_common() if why not in _ROUTINE_DROPS}
     if sum(odd.values()) > _MANY_DROPPED:
@@ -95,35 +106,26 @@ def _judge_rows(section: Section, kept: int, dropped: Counter[str]) -> None:
 def _barcode_ranks(subject: Subject) -> Plot:
     readers = [subject.store.read(batch.run) for batch in subject.cells.batches]
     documents = [data.document(Barcodes) for data in readers if data.has(Barcodes.key)]
-    libraries = [library for own in documents for library in own.libraries if library.contacts]
-    curves = [(own.contacts, own.barcodes, own.cells) for own in libraries]
-    caption = "Every barcode of each library, by its contacts. A cliff parts cells from background."
+    libraries = [library for found in documents for library in found.libraries if library.contacts]
+    curves = [(one.contacts, one.barcodes, one.cells) for one in libraries]
+    caption = "Each library's barcodes, by contacts. A steep drop separates cells from background."
     if not libraries:
         contacts, having = np.unique(subject.cells.contacts, return_counts=True)
         curves = [(contacts[::-1].tolist(), having[::-1].tolist(), len(subject.cells))]
-        caption = "Cells from the deepest down. They came one to a file, with no other barcodes."
+        caption = "Cells from the deepest to the shallowest. Each came in a file of its own."
     draw = partial(figures.barcode_ranks, curves)
     return Plot("barcode-ranks", "Barcode ranks", caption, draw)
 
 
-def _distance_decay(subject: Subject, pooled: Pooled) -> Iterator[Plot]:
-    """Summed over bands that widen with distance, since far contacts are few."""
-    size = subject.store.resolution
-    # Only the tips of the longest chromosome are farther apart than this.
-    farthest = int(0.6 * max((len(own) for own in pooled.distances.values()), default=0))
-    if farthest < 3:
-        return
-    steps = np.arange(_BANDS_PER_DOUBLING * np.log2(farthest)) / _BANDS_PER_DOUBLING
-    edges = np.unique(np.rint(2**steps)).astype(np.intp)
-    curves = {
-        code: np.add.reduceat(own, edges)[:-1] / own.sum() / np.diff(edges)
-        for code, own in pooled.distances.items()
-    }
-    if any(curve.any() for curve in curves.values()):
-        distances = np.sqrt(edges[:-1] * (edges[1:] - 1.0)) * size
-        caption = f"For each {spaced_size(size)} of distance, in {subject.sampled}."
-        draw = partial(figures.distance_decay, distances, curves, subject.groups)
-        yield Plot("distance-decay", "Distance decay", caption, draw)
+def _columns(cells: Cells) -> Iterator[Column]:
+    if not cells.passed.all():
+        failures = group_rows(reason or None for reason in cells.failures)
+        yield Groups.of("quality control", failures, len(cells), rest="passed")
+    yield Measure("contacts", cells.contacts, logarithmic=True)
+    yield Measure("cis share", cells.cis_share.round(3))
+    yield Measure("short-range share", cells.short_range_share.round(3))
+    if len(cells.batches) > 1:
+        yield Groups.of(INGEST, cells.groups(INGEST), len(cells))
 
 
 def _by_group(subject: Subject, kept: int, dropped: Counter[str]) -> Table:
@@ -135,17 +137,17 @@ def _by_group(subject: Subject, kept: int, dropped: Counter[str]) -> Table:
     if len(named) > 1:
         named.append(("all cells", np.arange(len(cells))))
     shares = cells.cis_share, cells.short_range_share
-    rows: list[list[Entry]] = [
+    lines: list[list[Entry]] = [
         [
-            *(name, len(own), int(cells.passed[own].sum())),
-            round(float(np.median(cells.contacts[own]))),
-            *(Value(f"{np.median(share[own]):.1%}") for share in shares),
+            *(name, len(rows), int(cells.passed[rows].sum())),
+            round(float(np.median(cells.contacts[rows]))),
+            *(Value(f"{np.median(share[rows]):.1%}") for share in shares),
         ]
-        for name, own in named
+        for name, rows in named
     ]
     header = [groups.title, "cells", "passed", "contacts", "cis", "cis under 2 Mb"]
     lost = f"{dropped.total():,} were dropped" if dropped else "none was dropped"
     caption = (
         f"The last three columns are medians. Of the input's rows {kept:,} were kept, and {lost}."
     )
-    return Table("Cells", header, rows, caption)
+    return Table("Quality of each group", header, lines, caption)

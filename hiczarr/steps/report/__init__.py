@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -107,6 +107,7 @@ def report(
     embedding: str | None = None,
     cell: str | None = None,
     chromosome: str | None = None,
+    include: Sequence[str] = (),
     no_markers: bool = False,
     title: str | None = None,
     figures: str | os.PathLike[str] | None = None,
@@ -128,6 +129,8 @@ def report(
         embedding: The embedding to show, by id, tag or method. By default the newest.
         cell: The cell whose maps are shown. By default one of median depth.
         chromosome: The chromosome of the maps. By default the first that most cells cover.
+        include: Columns of the cell table to put in the page. By default it has only those that
+            its results used.
         no_markers: Leave out the search for markers.
         title: The page's heading. By default the store's name.
         figures: Also write each figure to this folder, as SVG and as PNG.
@@ -141,7 +144,8 @@ def report(
         from hiczarr.dataset.subject import Choices, Subject
         from hiczarr.steps.report.assembly import assemble
 
-        choices = Choices(label, model, embedding, cell, chromosome, not no_markers)
+        named = (include,) if isinstance(include, str) else tuple(include)
+        choices = Choices(label, model, embedding, cell, chromosome, not no_markers, named)
         subject = Subject(job, Cells.of(job.store), choices)
         result = Report(*assemble(subject, title, draw=out is not None))
     if figures is not None:

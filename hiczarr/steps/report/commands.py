@@ -1,103 +1,231 @@
-"""The shell commands that made a store's runs."""
+"""The shell commands that make a store's runs again.
 
+A command that was typed is quoted. Any other is worked out from its run's recipe, whose parameters,
+inputs and checksums have the names of the verb's options. A verb for which that does not hold has
+`options(recipe)` in its `methods.py`.
+"""
+
+import inspect
+import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import PurePosixPath
+from types import ModuleType
 from typing import Any
 
-from hiczarr.schema.classify import ClassifyParameters
-from hiczarr.schema.cluster import ClusterParameters
-from hiczarr.schema.compare import CompareParameters
-from hiczarr.schema.embed import IMPORTED, EmbedParameters
-from hiczarr.schema.ingest import IngestParameters
+from pydantic import ValidationError
+
+from hiczarr.dataset.batches import batches_of
+from hiczarr.dataset.conditions import Condition
+from hiczarr.dataset.subject import Subject
+from hiczarr.schema.base import Parameters, declared
+from hiczarr.schema.cells import Exclusions
+from hiczarr.schema.embed import IMPORTED
 from hiczarr.schema.store import Citation, Recipe, Record, Run, Tag
+from hiczarr.steps import VERBS, module_of
 from hiczarr.text import visible
 
-PLACEHOLDERS = ("INPUT", "SIZES_FILE", "TABLE", "REFERENCE")
-"""What stands for a path that a store does not record."""
-
-_WITH_DEFAULTS: dict[str, Any] = {
-    kind.step: kind
-    for kind in (
-        *(IngestParameters, EmbedParameters, ClassifyParameters),
-        *(ClusterParameters, CompareParameters),
-    )
+_MEANINGS = {
+    "INPUT": "the input files",
+    "SIZES_FILE": "the file of chromosome sizes",
+    "TABLE": "the table that was given from Python (`hiczarr cells --out` writes its values)",
+    "SCORES_FILE": "the imported embedding",
+    "REFERENCE": "the reference's store",
+    "COLUMN": "a column that was dropped",
+    "CONDITION": "a condition on a column that was dropped",
 }
-_INPUT_OPTIONS = {"imputation": "imputation", "projection": "embedding", "embedding": "embedding"}
-_WRITES_OWN_COLUMNS = ("ingest", "cluster")
+_FRAME = "the frame"
+_COLUMN_OPTIONS = ("--label", "--sublabel", "--folds-from", "--batch", "--column", "--by")
+_CONDITION_OPTIONS = ("--where", "--exclude", "--include")
+_ROLES = {"projection": "embedding"}
 
 
-def script(records: Iterable[Record], store: str) -> list[str]:
-    """A line for each record: as it was typed, or else worked out from the run's parameters."""
-    lines: list[str] = []
-    for record in records:
-        typed = record.origin.command
-        # A store is someone else's word, and a reader may paste these lines into a shell.
-        if typed and typed[0] == "hiczarr":
-            words = _as_typed(list(typed), store)
-        else:
-            words = _worked_out(record, store)
-        line = shlex.join(map(visible, words))
-        if line and line not in lines[-1:]:
-            lines.append(line)
-    return lines
+def methods_module(step: str) -> ModuleType | None:
+    name = f"hiczarr.steps.{step}.methods"
+    found = step in VERBS and find_spec(f"hiczarr.steps.{step}")
+    return (
+        import_module(name)
+        if found and found.submodule_search_locations and find_spec(name)
+        else None
+    )
 
 
-def _as_typed(words: list[str], store: str) -> list[str]:
-    """With one name for the store, which may have been moved between one command and the next."""
-    if len(words) > 2 and words[1] != "demo" and not words[2].startswith("-"):
-        return [*words[:2], store, *words[3:]]
-    return [store if PurePosixPath(word).name == store else word for word in words]
+class Script:
+    """The lines for some records, and what stands in them for paths that are not recorded."""
+
+    def __init__(self, subject: Subject, store: str, records: Sequence[Record]) -> None:
+        self._subject, self._store = subject, store
+        self._uses = Counter[str]()
+        self.placeholders: dict[str, str] = {}
+        self.lines: list[str] = []
+        for record in records:
+            typed = record.origin.command
+            # A store is someone else's word, and a reader may paste these lines into a shell.
+            trusted = typed and typed[0] == "hiczarr"
+            for words in [self._as_typed(list(typed or ()))] if trusted else self._derived(record):
+                line = shlex.join(map(visible, self._without_dropped(words)))
+                if line and line not in self.lines[-1:]:
+                    self.lines.append(line)
+
+    def _as_typed(self, words: list[str]) -> list[str]:
+        """With one name for the store, which may have been moved between two commands."""
+        if len(words) > 2 and words[1] != "demo" and not words[2].startswith("-"):
+            return [*words[:2], self._store, *words[3:]]
+        return [self._store if PurePosixPath(word).name == self._store else word for word in words]
+
+    def _without_dropped(self, words: list[str]) -> list[str]:
+        """No result depends on a column being dropped, so the options that name one can go."""
+        dropped = self._subject.dropped
+        if not dropped:
+            return words
+        split = (word.split("=", 1) if re.match(r"--[a-z-]+=", word) else [word] for word in words)
+        kept: list[str] = []
+        for word in (part for parts in split for part in parts):
+            option, rule = kept[-1] if kept else "", Condition.parse(word)
+            if option in ("--drop", "--rename") and dropped & {word, *word.split("=")}:
+                kept.pop()
+            elif option in _COLUMN_OPTIONS and dropped & {word, *word.split(",")}:
+                kept.append(self._placeholder("COLUMN"))
+            elif option in _CONDITION_OPTIONS and rule and rule.column in dropped:
+                kept.append(self._placeholder("CONDITION"))
+            else:
+                kept.append(word)
+        return [] if kept[1:2] == ["cells"] and not {"--cells", "--drop"} & {*kept} else kept
+
+    def _derived(self, record: Record) -> Iterator[list[str]]:
+        match record.entry:
+            case Tag(name=name, run=str(run)):
+                yield ["hiczarr", "tag", self._store, name, run]
+            case Run() | Citation() as entry if entry.recipe.step == "table":
+                if options := self._table_options(entry):
+                    yield ["hiczarr", "cells", self._store, *_as_words(options)]
+            case Run() | Citation() as entry if entry.recipe.step in VERBS:
+                step = entry.recipe.step
+                accepted = inspect.signature(
+                    getattr(import_module(module_of(step)), step)
+                ).parameters
+                second = [*accepted.values()][1]
+                inputs = (
+                    [self._placeholder("INPUT", new=True)]
+                    if second.kind != second.KEYWORD_ONLY
+                    else []
+                )
+                options = self._options(entry, accepted)
+                for extra in self._exclusions(entry) or [{}]:
+                    yield ["hiczarr", step, self._store, *inputs, *_as_words(options | extra)]
+
+    def _table_options(self, entry: Run | Citation) -> dict[str, Any]:
+        given: Any = entry.recipe.parameters
+        if "values" in entry.recipe.inputs or given["source"] == "ingest":
+            return {}  # The command of the run that wrote the column writes it again.
+        source = entry.summary.get("from", given["source"])
+        options: dict[str, Any] = {"drop": given["removed"]}
+        if set(given["columns"]) - self._subject.dropped:
+            named = source not in (_FRAME, "cells")
+            options["cells"] = source if named else self._placeholder("TABLE", new=True)
+            options["force"] = "previous" in entry.recipe.inputs
+        return options
+
+    def _options(
+        self, entry: Run | Citation, accepted: Mapping[str, inspect.Parameter]
+    ) -> dict[str, Any]:
+        recipe = entry.recipe
+        options = _changed_parameters(recipe)
+        if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in accepted.values()):
+            options = {name: value for name, value in options.items() if name in accepted}
+        for role, ids in recipe.inputs.items():
+            # A run's id is a hash of how it was made, so the lines above make the same one.
+            if (name := _ROLES.get(role, role)) in accepted and recipe.step != "compare":
+                options |= {"resolution": None, "max_distance": None, name: ids[-1]}
+        for name in sorted(recipe.digests.keys() & accepted.keys()):
+            options[name] = self._placeholder(f"{name.upper()}_FILE")
+        if recipe.uses and recipe.uses.subset:
+            options["where"] = list(recipe.uses.subset.where) or f"cell={self._names(recipe)}"
+        written = [
+            change.recipe.parameters["columns"]
+            for change in self._subject.store.runs("table")
+            if entry.id in change.recipe.inputs.get("values", ())
+        ]
+        if "column" in accepted and written and written[-1] != [recipe.step]:
+            options["column"] = written[-1]
+        options = self._with_exceptions(recipe, options)
+        return options | getattr(methods_module(recipe.step), "options", lambda _: {})(recipe)
+
+    def _with_exceptions(self, recipe: Recipe, options: dict[str, Any]) -> dict[str, Any]:
+        """Where the parameters that stores already hold differ from the options."""
+        given: Any = recipe.parameters
+        if options.get("genome") == "custom":
+            options["genome"] = self._placeholder("SIZES_FILE")
+        if recipe.step == "qc":
+            return {"preset": "none"} | options
+        if recipe.step == "predict":
+            return options | {"reference": f"{self._placeholder('REFERENCE')}@{given['reference']}"}
+        if recipe.step == "embed" and given["method"] == IMPORTED:
+            return {"scores": self._placeholder("SCORES_FILE"), "where": options.get("where")}
+        if recipe.step == "compare":
+            lists = {"methods": options.get("methods", ()), "study": given["studies"]}
+            return options | {name: ",".join(names) or None for name, names in lists.items()}
+        return options
+
+    def _exclusions(self, entry: Run | Citation) -> list[dict[str, Any]]:
+        """The options that turn the excluded cells of the qc run before into this one's."""
+        store = self._subject.store
+
+        def reasons(ids: Sequence[str]) -> dict[str, str]:
+            runs = [store.read(run) for run in map(store.find, ids) if run]
+            found = [data.document(Exclusions) for data in runs if data.has(Exclusions.key)]
+            return found[0].reasons if found else {}
+
+        if entry.recipe.step != "qc":
+            return []
+        now, before = reasons([entry.id]), reasons(entry.recipe.inputs.get("previous", ()))
+        added: dict[str, list[str]] = {}
+        for cell, reason in now.items():
+            if before.get(cell) != reason:
+                added.setdefault(reason, []).append(cell)
+        options = [
+            {"exclude": f"cell={','.join(names)}", "reason": why} for why, names in added.items()
+        ]
+        back = [cell for cell in before if cell not in now]
+        return options + [{"include": f"cell={','.join(back)}"}] * bool(back)
+
+    def _names(self, recipe: Recipe) -> str:
+        batches = batches_of(self._subject.store, recipe.uses)
+        return ",".join(name for batch in batches for name in batch.cells.names)
+
+    def _placeholder(self, word: str, *, new: bool = False) -> str:
+        """With `new`, one that no earlier line has: `INPUT`, then `INPUT2`."""
+        self._uses[word] += 1
+        option = word.removesuffix("_FILE").lower().replace("_", "-")
+        self.placeholders[word] = _MEANINGS.get(word, f"the file of `--{option}`")
+        return f"{word}{self._uses[word]}" if new and self._uses[word] > 1 else word
 
 
-def _worked_out(record: Record, store: str) -> list[str]:
-    match record.entry:
-        case Tag(name=name, run=str(run)):
-            return ["hiczarr", "tag", store, name, run]
-        case Run(recipe=recipe) | Citation(recipe=recipe) if recipe.step == "table":
-            return _table_change(recipe.parameters, store)
-        case Run(recipe=recipe) | Citation(recipe=recipe):
-            inputs = ["INPUT"] if recipe.step == "ingest" else []
-            return ["hiczarr", recipe.step, store, *inputs, *_as_words(_options(recipe))]
-    return []
-
-
-def _table_change(given: Mapping[str, Any], store: str) -> list[str]:
-    if given["source"] in _WRITES_OWN_COLUMNS:
-        return []
-    options = {"cells": given["source"] if given["columns"] else None, "drop": given["removed"]}
-    return ["hiczarr", "cells", store, *_as_words(options)]
-
-
-def _options(recipe: Recipe) -> dict[str, Any]:
-    """Parameters have the names of the command line's options, with these exceptions."""
-    options: dict[str, Any] = dict(recipe.parameters)
-    if kind := _WITH_DEFAULTS.get(recipe.step):
-        options = kind.model_validate(options).model_dump(mode="json", exclude_defaults=True)
-    if recipe.step == "ingest" and options["genome"] == "custom":
-        options["genome"] = "SIZES_FILE"
-    elif recipe.step == "qc":
-        options = {"preset": "none"} | options
-    elif recipe.step == "predict":
-        options["reference"] = f"REFERENCE@{options['reference']}"
-    elif recipe.step == "embed" and options["method"] == IMPORTED:
-        options = {"scores": "TABLE"}
-    elif recipe.step == "classify":
-        model: Any = recipe.parameters["model"]
-        options |= {**options["model"], "model": model["name"], "name": None}
-    elif recipe.step == "compare":
-        options["study"] = ",".join(options.pop("studies", ())) or None
-        return options | {"methods": ",".join(options.get("methods", ())) or None}
-    for role in recipe.inputs.keys() & _INPUT_OPTIONS.keys():
-        # A run's id is a hash of how it was made, so the lines above make the same one.
-        options |= {"resolution": None, "max_distance": None}
-        options[_INPUT_OPTIONS[role]] = recipe.inputs[role][-1]
-    return options
+def _changed_parameters(recipe: Recipe) -> dict[str, Any]:
+    """Those that are not their defaults. A nested model gives its name and then its own."""
+    changed: dict[str, Any] = dict(recipe.parameters)
+    for kind in declared(Parameters):
+        if kind.step == recipe.step:
+            with suppress(ValidationError):  # A newer hiczarr made it: give every parameter.
+                changed = kind.model_validate(changed).model_dump(
+                    mode="json", exclude_defaults=True
+                )
+    for name, value in recipe.parameters.items():
+        if isinstance(value, dict):
+            settings = changed.pop(name, {}) if "name" in value else {}
+            changed |= {name: value.get("name", value.get("method")), **settings, "name": None}
+    return changed
 
 
 def _as_words(options: Mapping[str, Any]) -> Iterator[str]:
     for name, given in options.items():
         option = f"--{name.replace('_', '-')}"
+        if isinstance(given, dict):
+            given = [f"{old}={new}" for old, new in given.items()]
         for value in given if isinstance(given, list) else [given]:
             if value is True:
                 yield option

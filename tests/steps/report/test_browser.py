@@ -8,8 +8,17 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from hiczarr.reporting.content import Headline, Page, Passage, Plot, Section, Table, Value
-from hiczarr.reporting.explorer import Explorer, Measure
+from hiczarr.reporting.content import (
+    CellTable,
+    Headline,
+    Page,
+    Passage,
+    Plot,
+    Section,
+    Table,
+    Value,
+)
+from hiczarr.reporting.explorer import CellData, Explorer, Measure, View
 from hiczarr.reporting.figures import composition
 from hiczarr.reporting.page import render
 from hiczarr.reporting.palette import Groups
@@ -36,15 +45,16 @@ def write_page(path, names, scores, groups):
     draw = partial(composition, groups)
     section = Section("cells", MARKUP, MARKUP, [MARKUP], headlines=[Headline(MARKUP, MARKUP)])
     section.blocks += [
-        Plot("embedding", MARKUP, MARKUP, draw, Explorer(names, scores, [groups, depth])),
+        Plot("embedding", MARKUP, MARKUP, draw, Explorer([View("component", scores)])),
         Plot("sizes", "Sizes", "", draw),
         Table(MARKUP, [MARKUP, "n"], [[MARKUP, Value(MARKUP, MARKUP)]], MARKUP),
         Passage(MARKUP, MARKUP, MARKUP, code=True),
+        CellTable(MARKUP, MARKUP),
     ]
     section.find("All is well.")
     section.warn(MARKUP)
     picture = section.plots[0].picture()
-    page = Page(MARKUP, MARKUP, [section])
+    page = Page(MARKUP, MARKUP, [section], CellData(names, [groups, depth]))
     path.write_text(render(page, {"embedding": picture, "sizes": picture}), encoding="utf-8")
     return path
 
@@ -68,8 +78,8 @@ def visit(browser):
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda message: faults.append(message.text))
-        own = (path.as_uri(), "data:", "blob:")
-        page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
+        allowed = (path.as_uri(), "data:", "blob:")
+        page.on("request", lambda asked: asked.url.startswith(allowed) or faults.append(asked.url))
         page.goto(path.as_uri())
         page.locator(".key button").first.wait_for()
         return page
@@ -102,13 +112,13 @@ def test_markup_is_shown_and_never_run(visit, small):
     page = visit(small)
     point(page, 0.5, 0.5)
     assert tip(page) == [MARKUP, f"{MARKUP}: {MARKUP}", "contacts: 1,000"]
-    for selector in ("h1", "td", "th", ".key button:nth-child(2) span", "option", "pre"):
+    for selector in ("h1", "td", "th", ".key button:nth-of-type(2) span", "option", "pre"):
         assert page.locator(selector).first.text_content().strip() == MARKUP
     assert page.locator(".findings span").all_text_contents() == [
         f"Warning. {MARKUP}",
         "All is well.",
     ]
-    assert page.locator("img").count() == page.locator("script").count() == 2
+    assert (page.locator("img").count(), page.locator("script").count()) == (2, 3)
     assert page.evaluate("window.ran") is None
     assert page.locator("#figure-sizes img").evaluate("image => image.naturalWidth") > 0
 
@@ -146,7 +156,10 @@ def test_columns_components_key_search_and_zoom(visit, small):
     page.select_option("[name=colour]", "contacts")
     page.fill("[name=find]", "FIR")
     assert tip(page)[:2] == ["first", "contacts: 0"]
-    assert page.locator(".key text").all_text_contents() == ["2,000", "0"]
+    assert page.locator(".key text").all_text_contents() == [
+        *["2,000", "300", "44", "5.7", "0"],
+        "Logarithmic scale.",
+    ]
 
 
 @pytest.mark.parametrize("figure", ["embedding", "sizes"])

@@ -56,9 +56,23 @@ def commands(report):
     ).splitlines()
 
 
-def explored(report):
-    packed = re.search(r'<script type="application/gzip">(.*?)</script>', report.html)[1]
-    return json.loads(gzip.decompress(b64decode(packed)))
+def packed(report):
+    """The page's cells and columns, and then each of its maps."""
+    found = re.findall(r'<script type="application/gzip"[^>]*>(.*?)</script>', report.html)
+    return [json.loads(gzip.decompress(b64decode(text))) for text in found]
+
+
+def everything(report):
+    """All that the file holds, unpacked."""
+    pictures = re.findall(r'base64,(.*?)"', report.html)
+    drawn = [t for p in pictures for t in ElementTree.fromstring(b64decode(p)).itertext()]
+    data = re.sub(r'"(levels|values)": "[^"]*"', "", json.dumps(packed(report)))
+    text = re.sub(r'base64,.*?"|<script.*?</script>|<style.*?</style>', "", report.html, flags=re.S)
+    return " ".join([unescape(text), data, *drawn])
+
+
+def titles(report):
+    return [column["title"] for column in packed(report)[0]["columns"]]
 
 
 def test_an_ingested_store_gets_a_page_and_stays_as_it_was(cli, study, tmp_path):
@@ -100,24 +114,28 @@ def test_the_findings_agree_with_the_results(whole, analysed):
     frame = hiczarr.cells(analysed).merge(result.predictions, on="cell")
     scored = frame[frame.passed_qc & frame.label.notna()]
     stated = re.search(r"for ([\d.]+)% of (\d+) held-out cells", said(whole))
-    assert float(stated[1]) == pytest.approx(100 * (scored.best == scored.label).mean(), abs=0.06)
+    named = (scored.predicted == scored.label).mean()
+    assert float(stated[1]) == pytest.approx(100 * named, abs=0.06)
     assert int(stated[2]) == len(scored)
     assert "fails 3 cells (5%)" in said(whole)
     assert f"Of {60 - len(scored)} unlabelled or failed cells" in said(whole)
     shares = pd.crosstab(scored.label, scored.best, normalize="index")
-    assert np.allclose(whole.figures["confusion"].axes[0].images[0].get_array(), shares)
+    shown = whole.figures["confusion"].axes[0].collections[0].get_array()
+    assert np.allclose(shown, shares.to_numpy()[shares > 0])
     assert {"roc", "calibration", "cluster-agreement", "influences"} <= whole.figures.keys()
     assert "marker contacts" in said(whole)
 
 
-def test_the_embedding_has_every_cell_and_column(whole, analysed):
-    data, frame = explored(whole), hiczarr.cells(analysed)
+def test_the_map_has_every_cell_and_the_columns_that_were_used(whole, analysed):
+    (data, drawn), frame = packed(whole), hiczarr.cells(analysed)
     assert data["names"] == list(frame.cell)
     scores = hiczarr.embed(analysed, method="kpca").scores
-    for own, packed in zip(scores.T, data["components"], strict=False):
-        assert np.corrcoef(own, np.frombuffer(b64decode(packed), "<u2"))[0, 1] > 0.999999
+    components = [axis["levels"] for axis in drawn["axes"] if axis["view"] == "component"]
+    for values, levels in zip(scores.T[:10], components, strict=True):
+        assert np.corrcoef(values, np.frombuffer(b64decode(levels), "<u2"))[0, 1] > 0.999999
     columns = {column["title"]: column for column in data["columns"]}
-    assert columns.keys() >= {"label", "batch", "cluster", "predicted", "probability", "contacts"}
+    assert columns.keys() >= {"label", "cluster", "predicted (stack model v1)", "contacts"}
+    assert "batch" not in columns
     levels = np.frombuffer(b64decode(columns["label"]["levels"]), "<u2")
     names = [columns["label"]["groups"][level]["name"] for level in levels]
     assert names == list(frame.label.fillna("no value"))
@@ -134,9 +152,9 @@ def test_maps_show_what_cooler_and_the_store_hold(analysed):
     assert (shown[2] == Imputation.of(store, store.runs("impute")).binarized("chr2", 7)).all()
 
     panel = figures["mean-maps"].axes[0]
-    own = cells.passed & (np.array(cells.column("label")) == panel.get_title())
+    rows = cells.passed & (np.array(cells.column("label")) == panel.get_title())
     weights = np.minimum(1, np.median(cells.cis[cells.passed]) / cells.cis)
-    mean = np.tensordot(weights[own], raw[own], 1)
+    mean = np.tensordot(weights[rows], raw[rows], 1)
     assert np.allclose(panel.images[0].get_array(), 1e6 * mean / (mean.sum() - mean.trace()))
 
 
@@ -161,7 +179,9 @@ def test_outdated_results_say_so_first(analysed, tmp_path):
     warnings = [finding.warning for finding in report.findings]
     assert warnings == sorted(warnings, reverse=True)
     assert report.html.count('class="badge"') == 3
-    assert len(explored(report)["names"]) == 60
+    data, drawn = packed(report)
+    levels = np.frombuffer(b64decode(drawn["axes"][0]["levels"]), "<u2")
+    assert (len(data["names"]), np.count_nonzero(levels)) == (66, 60)
 
 
 def test_a_model_alone_and_the_cells_that_it_labels(analysed, tmp_path):
@@ -178,12 +198,12 @@ def test_a_model_alone_and_the_cells_that_it_labels(analysed, tmp_path):
 
     new = hiczarr.simulate(tmp_path / "new", cells=12, contacts=6000, seed=6)
     hiczarr.ingest(tmp_path / "new.zarr", [new.contacts], genome=str(new.genome), **SYNC)
-    answers = hiczarr.predict(tmp_path / "new.zarr", reference=tmp_path / "model.zip", **SYNC)
+    result = hiczarr.predict(tmp_path / "new.zarr", reference=tmp_path / "model.zip", **SYNC)
     report = hiczarr.report(tmp_path / "new.zarr", **QUICK)
-    assert f"Of 12 cells, {sum(answers.predictions.predicted != 'unknown')} got a type" in said(
+    assert f"Of 12 cells, {sum(result.predictions.predicted != 'unknown')} got a type" in said(
         report
     )
-    assert explored(report)["columns"][0]["title"] == "predicted"
+    assert titles(report)[0] == "predicted (reference model.zip)"
 
 
 def test_a_comparison_is_shown_and_its_runs_displace_no_other(analysed, tmp_path):
@@ -241,7 +261,7 @@ def test_labels_stay_text_in_the_page_and_in_its_commands(cli, study, tmp_path):
         "--cells",
         str(table),
     ]
-    assert report.html.count("<script") == 2
+    assert report.html.count("<script") == 3
     assert "<i>" not in report.html
     assert "\x1b" not in report.html
 
@@ -259,3 +279,69 @@ def test_a_lone_cell_that_fails(simulated, tmp_path):
     report = hiczarr.report(tmp_path / "s.zarr", **SYNC)
     assert "fails 1 cell (100%)" in said(report, warning=True)
     assert 'id="figure-cell-maps"' in report.html
+
+
+def test_every_finding_tile_and_column_names_its_model(analysed, tmp_path):
+    study = shutil.copytree(analysed, tmp_path / "study.zarr")
+    hiczarr.copy(f"{analysed}@v1", tmp_path / "other.zip")
+    hiczarr.predict(study, reference=tmp_path / "other.zip", min_probability=1, **SYNC)
+    model = hiczarr.classify(study, label="label", folds=2, min_probability=1 - 1e-6, **SYNC)
+    report = hiczarr.report(study, **QUICK)
+    names = {"predictions": "reference other.zip"}
+    names |= dict.fromkeys(["classification", "unlabelled"], "multiview model")
+    about = [finding for finding in report.findings if finding.section in names]
+    assert {finding.section for finding in about} == set(names)
+    assert all(names[finding.section] in finding.text for finding in about)
+    tiles = re.findall(r"<dt>(.*?)</dt>", report.html)
+    assert all(
+        re.search("model|reference", tile) for tile in tiles if re.search("type|named", tile)
+    )
+    assert {
+        f"{column} ({name})" for name in names.values() for column in ("predicted", "reason")
+    } <= {*titles(report)}
+
+    frame = hiczarr.cells(study).merge(model.predictions, on="cell")
+    scored = frame[frame.passed_qc & frame.label.notna()]
+    named = (scored.predicted == scored.label).mean()
+    assert named < (scored.best == scored.label).mean()
+    stated = re.search(r"names the right one of \d types for ([\d.]+)%", said(report))
+    assert float(stated[1]) == pytest.approx(100 * named, abs=0.06)
+
+
+def test_a_page_has_other_columns_only_by_name_and_never_a_dropped_one(cli, study):
+    frame = hiczarr.cells(study)[["cell"]]
+    frame["patient"] = ["Ms Rahimi", "Mr Okafor"] * 30
+    frame["illness"] = ["gout", "gout", "mumps"] * 20
+    frame["postcode"] = ["ZE2 9XX", "KW15 1YY", "HS1 2ZZ"] * 20
+    hiczarr.cells(study, cells=frame)
+    cli("classify", study, "--label", "label", "--folds-from=patient")
+    cli("cluster", study, "--where", "illness=gout", "--clusters", 2)
+    shown = everything(hiczarr.report(study, **QUICK))
+    assert "Ms Rahimi" in shown
+    assert not re.search("postcode|ZE2 9XX|mumps", shown)
+
+    cli("cells", study, "--drop", "patient", "--drop=illness")
+    report = hiczarr.report(study, include="postcode", **QUICK)
+    assert "names the right one" in said(report)
+    assert "ZE2 9XX" in everything(report)
+    assert not re.search("patient|Rahimi|Okafor|illness|gout|mumps", everything(report))
+
+
+def test_a_model_of_a_dropped_column_is_left_out(analysed, tmp_path):
+    study = shutil.copytree(analysed, tmp_path / "study.zarr")
+    types = set(hiczarr.cells(study).label.dropna())
+    hiczarr.cells(study, drop=["label"])
+    report = hiczarr.report(study, **QUICK)
+    assert "`hiczarr classify` is left out" in said(report)
+    assert not re.search("|".join(map(re.escape, types)) + "|'label'", everything(report))
+
+
+def test_a_subset_has_a_page_of_its_own_cells(analysed):
+    frame = hiczarr.cells(analysed)
+    batch = frame.batch.iloc[-1]
+    report = hiczarr.report(analysed, where=f"batch={batch}", **QUICK)
+    inside, shown = frame.batch == batch, everything(report)
+    assert packed(report)[0]["names"] == list(frame.cell[inside])
+    assert f"{inside.sum()} cells with batch={batch}" in shown
+    assert not any(name in shown for name in frame.cell[~inside])
+    assert f"Of {inside.sum()} cells, " in said(report)

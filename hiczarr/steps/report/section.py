@@ -1,4 +1,4 @@
-"""One cell's map through imputation, and each group's mean map."""
+"""The report's given section: one cell's map, and each group's mean map and distance decay."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,28 +6,46 @@ from functools import partial
 import numpy as np
 
 from hiczarr.dataset.counts import Counts
-from hiczarr.dataset.pooling import MAP_BINS, Pooled, coarsening_for
+from hiczarr.dataset.pooling import MAP_BINS, Pooled, coarsening_for, pool
 from hiczarr.dataset.subject import Subject
 from hiczarr.genome import Chromosome, spaced_size
 from hiczarr.reporting.content import Plot, Section
+from hiczarr.reporting.figures import decay_curve, distance_decay
+from hiczarr.reporting.palette import Look
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.steps.impute.matrices import band_of, impute_counts
-from hiczarr.steps.report import map_figures as figures
+from hiczarr.steps.report import figures
 from hiczarr.text import counted
 
+POSITION = 70
 _MOST_FEATURES = 8_000_000
 """An imputation with more in one chromosome would take seconds and gigabytes for one picture."""
 _PRIOR_CONTACTS = 1.0
 """Added to both sides of a ratio, so that pixels with hardly a contact stay white."""
 
 
-def maps(subject: Subject, pooled: Pooled) -> Section:
-    section = Section("maps", "Contact maps")
+def sections(subject: Subject) -> Iterator[Section]:
+    if not subject.usable.any():
+        return
+    section, pooled = Section("maps", "Contact maps"), pool(subject, subject.sample)
     section.introduction = (
         f"Maps of {pooled.chromosome.name}. `--cell` and `--chromosome` choose others."
     )
-    section.blocks += [_one_cell(subject), *_means(subject, pooled)]
-    return section
+    section.blocks += [_one_cell(subject), *_means(subject, pooled), *_decay(subject, pooled)]
+    yield section
+
+
+def _decay(subject: Subject, pooled: Pooled) -> Iterator[Plot]:
+    size, codes = subject.store.resolution, list(pooled.distances)
+    curves = [decay_curve(contacts, size) for contacts in pooled.distances.values()]
+    if any(np.count_nonzero(shares) > 1 for _, shares in curves):
+        caption = (
+            f"The cis contacts of {subject.sampled} on all chromosomes, without those within one "
+            f"{spaced_size(size)} bin."
+        )
+        names, looks = [*map(subject.groups.name, codes)], [*map(Look.of, codes)]
+        draw = partial(distance_decay, curves, names, looks)
+        yield Plot("distance-decay", "Distance decay", caption, draw)
 
 
 def _one_cell(subject: Subject) -> Plot:
@@ -77,10 +95,10 @@ def _imputation(subject: Subject, chromosome: Chromosome) -> tuple[ImputeParamet
     """The store's newest walk and True, or else the default one and False."""
     store = subject.store
     for run in reversed(store.runs("impute")):
-        own = run.parameters(ImputeParameters).resolved(store.resolution)
-        bins = chromosome.bins(own.resolution or store.resolution)
-        if own.walks and not run.auxiliary and band_of(bins, own).features <= _MOST_FEATURES:
-            return own.model_copy(update={"bits_only": False}), True
+        given = run.parameters(ImputeParameters).resolved(store.resolution)
+        bins = chromosome.bins(given.resolution or store.resolution)
+        if given.walks and not run.auxiliary and band_of(bins, given).features <= _MOST_FEATURES:
+            return given.model_copy(update={"bits_only": False}), True
     coarsening = coarsening_for(chromosome.bins(store.resolution), MAP_BINS)
     return ImputeParameters.given(resolution=coarsening * store.resolution), False
 
@@ -88,13 +106,13 @@ def _imputation(subject: Subject, chromosome: Chromosome) -> tuple[ImputeParamet
 def _means(subject: Subject, pooled: Pooled) -> Iterator[Plot]:
     from scipy.ndimage import gaussian_filter
 
-    sums = {subject.groups.name(code): own for code, own in pooled.maps.items()}
+    sums = {subject.groups.name(code): matrix for code, matrix in pooled.maps.items()}
     # The diagonal's share of a cell's contacts depends on the protocol more than on the type.
-    apart = {name: own - np.diag(np.diag(own)) for name, own in sums.items()}
-    apart = {name: own for name, own in apart.items() if own.any()}
+    apart = {name: matrix - np.diag(np.diag(matrix)) for name, matrix in sums.items()}
+    apart = {name: matrix for name, matrix in apart.items() if matrix.any()}
     if not apart:
         return
-    shares = {name: sums[name] / own.sum() for name, own in apart.items()}
+    shares = {name: sums[name] / matrix.sum() for name, matrix in apart.items()}
     where = pooled.chromosome.name, pooled.chromosome.length / 1e6
     by = f"s by {subject.groups.title}" if subject.groups.title else ""
     caption = (
@@ -103,11 +121,13 @@ def _means(subject: Subject, pooled: Pooled) -> Iterator[Plot]:
     )
     yield Plot("mean-maps", f"Mean map{by}", caption, partial(figures.mean_maps, shares, *where))
     if len(apart) > 1:
-        usual = gaussian_filter(np.mean([own / own.sum() for own in apart.values()], axis=0), 1)
+        usual = gaussian_filter(
+            np.mean([matrix / matrix.sum() for matrix in apart.values()], axis=0), 1
+        )
         ratios = {
-            name: np.log2(gaussian_filter(own, 1) + _PRIOR_CONTACTS)
-            - np.log2(own.sum() * usual + _PRIOR_CONTACTS)
-            for name, own in apart.items()
+            name: np.log2(gaussian_filter(matrix, 1) + _PRIOR_CONTACTS)
+            - np.log2(matrix.sum() * usual + _PRIOR_CONTACTS)
+            for name, matrix in apart.items()
         }
         caption = (
             "The same maps against their mean, lightly smoothed: red has more contacts and blue "

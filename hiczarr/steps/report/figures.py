@@ -1,9 +1,10 @@
 """Contact maps: one cell through imputation, and the mean of each type.
 
-Panels are placed by hand, in inches. A layout engine would take longer than all the drawing.
+Panels are positioned by hand, in inches. A layout engine would take longer than all the drawing.
 """
 
 from collections.abc import Mapping
+from textwrap import wrap
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,14 +12,17 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap,
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from hiczarr.reporting.chart import FULL, Chart, literal, log_ticks, styled
+from hiczarr.reporting.chart import FULL, NAME, Chart, colour_bar, literal, log_ticks, styled
 from hiczarr.reporting.palette import INK, MUTED
+from hiczarr.text import shortened, visible
 
 # Lightness falls steadily from white, so the order survives any colour blindness.
 _HEAT = LinearSegmentedColormap.from_list(
     "contacts", ["#fffbe8", "#fdd870", "#f48f2e", "#cf3b23", "#7a1126", "#14060c"]
 ).with_extremes(bad="white")
-_GAP, _TITLE, _KEY = 0.18, 0.3, 0.9
+_GAP, _TITLE, _LINE, _KEY, _TICKS = 0.18, 0.3, 0.135, 0.95, 0.55
+_FINE_MAP = 150
+"""With more bins along a side, a map is saved bin for bin and not enlarged."""
 
 
 @styled
@@ -36,11 +40,12 @@ def cell_maps(
         "imputed": (imputed, _HEAT, _log_scale(imputed), "imputed value"),
         "binarized": (binarized, ListedColormap(["white", INK]), Normalize(0, 1), None),
     }
-    for place, (title, (values, colours, scale, unit)) in enumerate(stages.items()):
-        left = 0.5 + place * (side + 0.55)
+    for number, (title, (values, colours, scale, unit)) in enumerate(stages.items()):
+        left = 0.6 + number * (side + 0.5)
         axes = _panel(figure, left, _TITLE, side, side)
-        image = axes.imshow(values, colours, scale, extent=(*span, span[1], span[0]))
-        axes.set(title=title, xlabel=f"{literal(chromosome)} (Mb)")
+        image = _draw(axes, values, colours, scale, span)
+        position = f"{literal(chromosome)} (Mb)"
+        axes.set(title=title, xlabel=position, ylabel="" if number else position)
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.yaxis.set_major_locator(MaxNLocator(5))
         if unit:
@@ -51,7 +56,7 @@ def cell_maps(
 @styled
 def mean_maps(shares: Mapping[str, np.ndarray], chromosome: str, span: float) -> Chart:
     """Each group's mean share of contacts, on one scale."""
-    maps = {name: 1e6 * own for name, own in shares.items()}
+    maps = {name: 1e6 * share for name, share in shares.items()}
     scale = _log_scale(np.array(list(maps.values())))
     return _grid(maps, _HEAT, scale, "contacts per million", chromosome, span)
 
@@ -72,25 +77,47 @@ def _grid(
     chromosome: str,
     span: float,
 ) -> Chart:
-    down = -(-len(maps) // (5 if len(maps) <= 15 else 8))
+    names = shortened([*map(visible, maps)], NAME)
+    long = max(map(len, names)) > 20
+    down = -(-len(maps) // (5 if len(maps) <= 15 or (long and len(maps) <= 25) else 8))
     across = -(-len(maps) // down)
-    side = min(3.2, (FULL - _KEY) / across - _GAP)
-    height = down * (side + _TITLE) + 0.35
+    side = min(3.2, (FULL - _KEY - _TICKS) / across - _GAP)
+    size = 9.5 if side > 1.3 and not long else 8
+    titles = [wrap(name, int(side * 120 / size)) for name in names]
+    above = _TITLE + _LINE * (max(map(len, titles)) - 1)
+    height = down * (side + above) + _TICKS
     figure = Chart(figsize=(FULL, height))
-    left = (FULL - _KEY - across * (side + _GAP) + _GAP) / 2
-    for place, (name, values) in enumerate(maps.items()):
-        row, column = divmod(place, across)
-        top = _TITLE + row * (side + _TITLE)
-        axes = _panel(figure, left + column * (side + _GAP), top, side, side)
-        image = axes.imshow(values, colours, scale, extent=(0, span, span, 0))
-        axes.xaxis.set_visible(False)
-        axes.yaxis.set_visible(False)
-        axes.set_title(literal(name, int(side * 14)), pad=4, size=9.5 if side > 1.3 else 8)
-    where = f"{literal(chromosome)}, 0 to {span:.3g} Mb"
-    figure.text((FULL - _KEY) / 2 / FULL, 0.1 / height, where, ha="center")
-    key = _panel(figure, left + across * (side + _GAP), _TITLE, 0.11, min(height - 0.65, 2.6))
+    left = (FULL + _TICKS - _KEY - across * (side + _GAP) + _GAP) / 2
+    for number, (lines, values) in enumerate(zip(titles, maps.values(), strict=True)):
+        row, column = divmod(number, across)
+        axes = _panel(
+            figure, left + column * (side + _GAP), above + row * (side + above), side, side
+        )
+        image = _draw(axes, values, colours, scale, (0, span))
+        axes.set_title("\n".join(map(literal, lines)), pad=4, size=size)
+        outer = {axes.xaxis: number + across >= len(maps), axes.yaxis: column == 0}
+        for axis, shown in outer.items():
+            axis.set_visible(shown)
+            axis.set_major_locator(MaxNLocator(4 if side > 1.3 else 3, steps=(1, 2, 5, 10)))
+            axis.set_tick_params(labelsize=8)
+            axis.set_label_text(f"{literal(chromosome, 16)} (Mb)", size=8)
+    key = _panel(
+        figure, left + across * (side + _GAP), above, 0.11, min(height - above - _TICKS, 2.6)
+    )
     _colour_bar(image, key, unit)
     return figure
+
+
+def _draw(
+    axes: Axes,
+    values: np.ndarray,
+    colours: Colormap | str,
+    scale: Normalize,
+    span: tuple[float, float],
+) -> AxesImage:
+    sampling = "none" if len(values) > _FINE_MAP else "nearest"
+    extent = (*span, span[1], span[0])
+    return axes.imshow(values, colours, scale, extent=extent, interpolation=sampling)
 
 
 def _panel(figure: Chart, left: float, top: float, wide: float, tall: float) -> Axes:
@@ -110,7 +137,8 @@ def _log_scale(maps: np.ndarray) -> LogNorm:
 def _colour_bar(image: AxesImage, axes: Axes, unit: str) -> None:
     lying = axes.bbox.width > axes.bbox.height
     orientation = "horizontal" if lying else "vertical"
-    bar = axes.figure.colorbar(image, axes, orientation=orientation, label=unit)
-    bar.ax.spines[:].set_visible(False)
-    if isinstance(image.norm, LogNorm):
+    logarithmic = isinstance(image.norm, LogNorm)
+    label = unit + " (log scale)" * logarithmic
+    colour_bar(image, axes.figure, label, cax=axes, orientation=orientation)
+    if logarithmic:
         log_ticks(axes.xaxis if lying else axes.yaxis, few=True)
