@@ -14,11 +14,11 @@ from hiczarr.schema.store import MAX_BINS
 
 MAX_COMPONENTS = 1000
 EXACT_CELLS = 4096
-"""With more cells to fit than this, `auto` takes the landmark solver."""
+"""With more cells to fit than this, `auto` takes the streamed solver."""
 LANDMARKS = 2048
 
 KernelName = Literal["linear", "sigmoid", "rbf", "cosine", "polynomial"]
-Solver = Literal["auto", "exact", "truncated", "landmark"]
+Solver = Literal["auto", "exact", "truncated", "streamed", "landmark"]
 
 _OPTIONS = sorted({name for method in METHODS.values() for name in method.options})
 _KERNEL_CONSTANTS: dict[str, dict[str, Any]] = {
@@ -84,7 +84,10 @@ class EmbedParameters(Parameters):
     def _check_options(self) -> Self:
         method = METHODS[self.method]
         for name in _OPTIONS:
-            if getattr(self, name) is not None and name not in method.options:
+            streams = (
+                name == "solver" and self.solver == "streamed" and "landmarks" in method.options
+            )
+            if getattr(self, name) is not None and name not in method.options and not streams:
                 raise ValueError(f"--{name} has no meaning for the method {self.method}.")
         for name in _KERNEL_CONSTANTS["polynomial"]:
             constants = _KERNEL_CONSTANTS.get(str(self.kernel), {})
@@ -94,7 +97,7 @@ class EmbedParameters(Parameters):
             raise ValueError(f"The method {self.method} uses no --imputation; pca and kpca do.")
         if self.imputation and self.method == "raw-pca" and self.imputation.method != "none":
             raise ValueError("raw-pca embeds the counts as they are; pca embeds an --imputation.")
-        if self.landmarks and self.solver not in (None, "auto", "landmark"):
+        if self.landmarks and self.solver not in (None, "auto", "streamed", "landmark"):
             raise ValueError(f"--landmarks has no meaning for the {self.solver} solver.")
         return self
 
@@ -120,7 +123,7 @@ def _implied_method(given: dict[str, Any]) -> str:
 
 
 class ProjectionLayout(Document):
-    """How a `pca`, `kpca` or `raw-pca` run places a cell."""
+    """How a `pca`, `kpca` or `raw-pca` run projects a cell."""
 
     step: ClassVar[str] = "embed"
     key: ClassVar[str] = "projection"

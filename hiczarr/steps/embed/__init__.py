@@ -61,7 +61,7 @@ def embed(
 ) -> Embedding:
     """Embed the cells, imputing them first if the method needs it.
 
-    The cells that pass quality control are fitted, and all are placed.
+    The cells that pass quality control are fitted, and every cell gets scores.
 
     Args:
         store: The store's path or URL.
@@ -79,8 +79,8 @@ def embed(
         coef0: The constant of the sigmoid and polynomial kernels; 1 by default.
         degree: Of the polynomial kernel; 3 by default.
         share: The share of each chromosome's components that `pca` keeps in its first stage.
-        solver: `auto`, `exact`, `truncated` or `landmark`.
-        landmarks: Fit on a sample of this many cells. By default, only past 4,096 cells.
+        solver: `auto`, `exact`, `truncated`, `streamed` or `landmark`.
+        landmarks: Fit on a sample of this many cells; for `streamed`, start from so many.
         pad: For `hicrep-mds`, the bins that its mean filter reaches to each side; 1 by default.
         seed: The seed of all that is random.
         scores: Import this embedding in place of making one: a table or frame that has the cells'
@@ -219,7 +219,7 @@ def _up_to_date(job: Job, embedding: Embedding, name: str) -> Embedding:
         logger.warning("Since %s was imported, %s; it has no scores for those.", name, changes)
         return embedding
     parameters = embedding.parameters
-    if parameters.solver not in (None, "landmark"):  # The cells may have outgrown it.
+    if parameters.solver in ("exact", "truncated"):  # The cells may have outgrown it.
         parameters = parameters.model_copy(update={"solver": "auto"})
     logger.info("Since the embedding %s was made, %s; bringing it up to date.", name, changes)
     try:
@@ -241,7 +241,8 @@ def _build(job: Job, problem: Problem, draft: Draft) -> Summary:
             *(components, parameters.components),
         )
     draft.write_array("scores", fit.scores.astype(np.float32))
-    draft.write_array("fitted", passed)
+    fitted = passed if fit.fitted is None else np.isin(np.arange(cells), fit.fitted)
+    draft.write_array("fitted", fitted)
     if fit.corrected is not None:
         draft.write_array("corrected", fit.corrected.astype(np.float32))
-    return {"cells": cells, "fitted": int(passed.sum()), "components": components}
+    return {"cells": cells, "fitted": int(fitted.sum()), "components": components}

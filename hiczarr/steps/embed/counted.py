@@ -1,39 +1,107 @@
-"""What the embeddings of raw counts share: learn from a bounded sample, and project the rest."""
+"""What the embeddings of raw counts share: reading cells in bounded blocks, fitting, projecting."""
 
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.counts import ContactSource
-from hiczarr.dataset.rows import in_blocks, landmarks
+from hiczarr.dataset.rows import in_blocks, landmarks, pixel_blocks
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.genome import format_size
 from hiczarr.numerics import device as devices
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EXACT_CELLS, CountedGenome, EmbedParameters
+from hiczarr.steps.embed.kernel_pca import SPARE, principal_rotation
 from hiczarr.steps.embed.protocol import Fit, Problem
 from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
 
 Arrays = dict[str, np.ndarray]
 
-_BLOCK_CELLS = 64
-_TASK_CELLS = 1024
+_READ_PIXELS = 2**19
+_PIXEL_BYTES = 64
+_BLOCK_BYTES = 2**24
+_TASK_CELLS = 256
+_TASK_PIXELS = 2**24
 _GRAM_FEATURES = 6000
-_READING_BYTES = 200 * 10**6
+
+
+@dataclass(frozen=True, eq=False)
+class Pooler:
+    """Reads cells into a method's arrays, a few pixels at a time. Picklable, for tasks to carry."""
+
+    pool: Callable[[Contacts], Arrays]
+    source: ContactSource
+    pixels: np.ndarray
+    """The most that each of the store's cells can have."""
+
+    def __call__(self, rows: np.ndarray) -> Arrays:
+        blocks = pixel_blocks(rows, self.pixels, self._block_cells, _READ_PIXELS)
+        return self._stacked(len(rows), (self.pool(self.source.read(block)) for block in blocks))
+
+    def blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
+        """Some of the rows and their arrays, in pieces of bounded size."""
+        return ((block, self(block)) for block in in_blocks(rows, self._block_cells))
+
+    def tasks(self, rows: np.ndarray, cells: int = _TASK_CELLS) -> list[np.ndarray]:
+        return pixel_blocks(rows, self.pixels, cells, _TASK_PIXELS)
+
+    def gather(self, job: Job, rows: np.ndarray) -> Arrays:
+        """These cells' arrays in this process, with room left to compare all of them."""
+        job.require(
+            memory=len(rows) * (3 * self.cell_bytes // 2 + 24 * len(rows)),
+            remedy="Raise --memory, or give `embed` fewer --landmarks or a coarser --resolution.",
+        )
+        tasks, label = self.tasks(rows, self._block_cells), "Reading the cells"
+        return self._stacked(len(rows), job.stream(self, tasks, label=label, memory=self.memory))
+
+    @property
+    def cell_bytes(self) -> int:
+        return 4 * sum(int(np.prod(empty.shape[1:])) for empty in self._shapes.values())
+
+    @property
+    def memory(self) -> int:
+        """The peak of a task that goes through `blocks`."""
+        reading = _PIXEL_BYTES * max(_READ_PIXELS, int(self.pixels.max()))
+        return reading + 5 * self._block_cells * self.cell_bytes
+
+    @property
+    def _block_cells(self) -> int:
+        return min(max(1, _BLOCK_BYTES // max(1, self.cell_bytes)), _TASK_CELLS)
+
+    @cached_property
+    def _shapes(self) -> Arrays:
+        return self.pool(self.source.read(np.empty(0, np.intp)))
+
+    def _stacked(self, cells: int, blocks: Iterator[Arrays]) -> Arrays:
+        pooled = {
+            name: np.empty((cells, *x.shape[1:]), x.dtype) for name, x in self._shapes.items()
+        }
+        done = 0
+        for block in blocks:
+            for name, values in block.items():
+                pooled[name][done : done + len(values)] = values
+            done += len(values)
+        return pooled
 
 
 @dataclass(frozen=True)
 class Learned:
     model: Arrays
     scores: np.ndarray
-    own: np.ndarray | float = 0.0
+    self_term: np.ndarray | float = 0.0
     """The part of the scores that these cells would lack if they were new."""
     shown: Arrays = field(default_factory=dict)
     """Stored for users to read."""
+
+
+Stream = Callable[[Job, EmbedParameters, Pooler, np.ndarray, np.ndarray], Learned]
+"""Fits all of some rows, given a sample of them and then the rows. It scores every cell."""
 
 
 @dataclass(frozen=True)
@@ -43,29 +111,27 @@ class CountEmbedder:
     pool: Callable[[EmbedParameters, np.ndarray, Contacts], Arrays]
     """Arrays with a row for each cell, given the number of bins of each chromosome."""
     learn: Callable[[Job, EmbedParameters, Arrays], Learned]
-    project: Callable[[EmbedParameters, Arrays, Arrays], np.ndarray]
+    """Fits cells that are in memory."""
+    project: Callable[[Arrays, Arrays], np.ndarray]
     """The scores that a model gives to pooled cells."""
+    stream: Stream | None = None
+    """The method's own streamed solver, in place of the Nyström extension."""
     keeps_model: bool = True
 
     def fit(self, job: Job, problem: Problem, training: np.ndarray, draft: Draft) -> Fit:
-        learned, sample, corrected = self._fit(job, problem, training)
+        learned, sample, fit = self._fit(job, problem, training)
         draft.write_array("sample", sample)
         for name, values in learned.shown.items():
             draft.write_array(name, values)
         if self.keeps_model:
             draft.write_document(CountedGenome(genome=problem.chosen))
             draft.write_arrays("model", learned.model)
-        # With a sample, its cells must not stand apart from the rest by their own part.
-        if len(sample) < len(training) or not np.any(learned.own):
-            return Fit(corrected)
-        scores = corrected.copy()
-        scores[sample] = learned.scores
-        return Fit(scores, corrected)
+        return fit
 
     def refit(
         self, job: Job, problem: Problem, trainings: Sequence[np.ndarray], stored: RunData
     ) -> list[np.ndarray]:
-        return [self._fit(job, problem, training)[2] for training in trainings]
+        return [self._fit(job, problem, training)[2].as_if_new for training in trainings]
 
     def transform(
         self, job: Job, problem: Problem, stored: RunData, chromosomes: Mapping[str, str]
@@ -74,80 +140,93 @@ class CountEmbedder:
         source = ContactSource.of(
             job.store, parameters.resolution, parameters.max_distance, genome, chromosomes
         )
+        pooler = self.pooler(parameters, source, problem.cells)
         model, rows = stored.arrays("model"), np.arange(len(problem.cells))
         try:
-            self._project(parameters, source, model, rows[:1])
+            self._scores(model, pooler(rows[:1]))
         except (KeyError, ValueError) as error:
             fault = f"does not fit its genome: {error}"
             raise stored.location.damaged(f"{stored.path}/model", fault) from None
-        return self._project_all(job, parameters, source, model, rows)
+        return project_rows(job, pooler, self._scores, model, rows)
 
-    def learn_from(
-        self, job: Job, parameters: EmbedParameters, source: ContactSource, rows: np.ndarray
-    ) -> Learned:
-        """Learn from these cells alone, in memory."""
-        if min(source.bins.max(initial=0) - 1, _reach(parameters)) < 1:
+    def pooler(self, parameters: EmbedParameters, source: ContactSource, cells: Cells) -> Pooler:
+        reach = (parameters.max_distance or np.inf) / (parameters.resolution or 1)
+        if min(source.bins.max(initial=0) - 1, reach) < 1:
             raise InputError(
                 f"No pixel off the diagonal is left at {format_size(source.counts.resolution)}. "
                 "Give a finer --resolution or a longer --max-distance."
             )
-        shapes = self._pool(parameters, source, rows[:0])
-        each = 4 * sum(int(np.prod(empty.shape[1:])) for empty in shapes.values())
-        job.require(
-            memory=len(rows) * (3 * each // 2 + 24 * len(rows)),
-            remedy="Raise --memory, or give fewer --landmarks or a coarser --resolution.",
-        )
-        pooled = {name: np.empty((len(rows), *x.shape[1:]), x.dtype) for name, x in shapes.items()}
-        blocks = job.stream(
-            partial(self._pool, parameters, source),
-            in_blocks(rows, _BLOCK_CELLS),
-            label="Reading the cells",
-            memory=_READING_BYTES + _BLOCK_CELLS * each,
-        )
-        for number, block in enumerate(blocks):
-            for name, values in block.items():
-                pooled[name][number * _BLOCK_CELLS :][: len(values)] = values
-        return self.learn(job, parameters, pooled)
+        bins = source.counts.genome.offsets(source.counts.stored_resolution)[-1]
+        pixels = np.minimum(cells.contacts, bins * (bins + 1) // 2)
+        return Pooler(partial(self.pool, parameters, source.bins), source, pixels)
 
     def _fit(
         self, job: Job, problem: Problem, training: np.ndarray
-    ) -> tuple[Learned, np.ndarray, np.ndarray]:
-        """What was learnt, from which cells, and every cell's scores as if it were new."""
+    ) -> tuple[Learned, np.ndarray, Fit]:
+        """What was learnt, the cells that were in memory for it, and every cell's scores."""
         parameters, cells = problem.parameters, problem.cells
         source = ContactSource.of(
             job.store, parameters.resolution, parameters.max_distance, problem.chosen
         )
+        pooler = self.pooler(parameters, source, cells)
         sample = landmarks(
             cells.names, training, parameters.landmarks or EXACT_CELLS, parameters.seed
         )
-        learned = self.learn_from(job, parameters, source, sample)
-        scores = np.empty((len(cells), learned.scores.shape[1]), np.float32)
-        scores[sample] = learned.scores - learned.own
-        if len(others := np.setdiff1d(np.arange(len(cells)), sample)):
-            scores[others] = self._project_all(job, parameters, source, learned.model, others)
-        return learned, sample, scores
+        if parameters.solver == "streamed":
+            learned = (self.stream or self._nystrom)(job, parameters, pooler, sample, training)
+            return learned, sample, Fit(learned.scores)
+        learned = self.learn(job, parameters, pooler.gather(job, sample))
+        corrected = self._extended(job, pooler, learned, sample)
+        # With a sample, its cells must not stand apart from the rest by their self term.
+        if len(sample) < len(training) or not np.any(learned.self_term):
+            return learned, sample, Fit(corrected, fitted=sample)
+        scores = corrected.copy()
+        scores[sample] = learned.scores
+        return learned, sample, Fit(scores, corrected)
 
-    def _project_all(
+    def _nystrom(
         self,
         job: Job,
         parameters: EmbedParameters,
-        source: ContactSource,
-        model: Arrays,
-        rows: np.ndarray,
-    ) -> np.ndarray:
-        task = partial(self._project, parameters, source, model)
-        memory = _READING_BYTES + sum(array.nbytes for array in model.values())
-        blocks = in_blocks(rows, _TASK_CELLS)
-        return np.concatenate(job.map(task, blocks, label="Placing cells", memory=memory))
+        pooler: Pooler,
+        sample: np.ndarray,
+        training: np.ndarray,
+    ) -> Learned:
+        """The landmarks give spare components, and a PCA of all the cells chooses among them."""
+        wider = parameters.model_copy(update={"components": SPARE * parameters.components})
+        learned = self.learn(job, wider, pooler.gather(job, sample))
+        scores = self._extended(job, pooler, learned, sample)
+        mean, axes = principal_rotation(scores[training], parameters.components)
+        model = learned.model | {"rotation/mean": mean, "rotation/axes": axes}
+        return Learned(model, (scores - mean) @ axes, shown=learned.shown)
 
-    def _project(
-        self, parameters: EmbedParameters, source: ContactSource, model: Arrays, rows: np.ndarray
+    def _extended(
+        self, job: Job, pooler: Pooler, learned: Learned, sample: np.ndarray
     ) -> np.ndarray:
-        pooled = (self._pool(parameters, source, block) for block in in_blocks(rows, _BLOCK_CELLS))
-        return np.concatenate([self.project(parameters, model, block) for block in pooled])
+        """Every cell's scores as if it were new."""
+        scores = np.empty((len(pooler.pixels), learned.scores.shape[1]), np.float32)
+        scores[sample] = learned.scores - learned.self_term
+        if len(others := np.setdiff1d(np.arange(len(scores)), sample)):
+            scores[others] = project_rows(job, pooler, self.project, learned.model, others)
+        return scores
 
-    def _pool(self, parameters: EmbedParameters, source: ContactSource, rows: np.ndarray) -> Arrays:
-        return self.pool(parameters, source.bins, source.read(rows))
+    def _scores(self, model: Arrays, pooled: Arrays) -> np.ndarray:
+        scores = self.project(model, pooled)
+        if "rotation/axes" in model:
+            return (scores - model["rotation/mean"]) @ model["rotation/axes"]
+        return scores
+
+
+def project_rows(
+    job: Job,
+    pooler: Pooler,
+    project: Callable[[Arrays, Arrays], np.ndarray],
+    model: Arrays,
+    rows: np.ndarray,
+) -> np.ndarray:
+    task = partial(_project, pooler, project, model)
+    memory = pooler.memory + sum(array.nbytes for array in model.values())
+    return np.concatenate(job.map(task, pooler.tasks(rows), label="Scoring cells", memory=memory))
 
 
 def gram(job: Job, features: Sequence[np.ndarray]) -> np.ndarray:
@@ -164,15 +243,15 @@ def summed(
     job: Job, task: Callable[[np.ndarray], np.ndarray], parts: Sequence[np.ndarray], label: str
 ) -> np.ndarray:
     """The sum of the cells x cells matrices that a task makes of each part."""
-    total = np.zeros((len(parts[0]),) * 2, np.float32)
-    for matrix in job.stream(task, parts, label=label, memory=5 * total.nbytes):
-        total += matrix
-    return total
+    return job.reduce(task, operator.add, parts, label=label, memory=20 * len(parts[0]) ** 2)
+
+
+def _project(
+    pooler: Pooler, project: Callable[[Arrays, Arrays], np.ndarray], model: Arrays, rows: np.ndarray
+) -> np.ndarray:
+    scores = [project(model, pooled) for _, pooled in pooler.blocks(rows)]
+    return np.concatenate(scores, dtype=np.float32)
 
 
 def _products(device: str, features: np.ndarray) -> np.ndarray:
     return devices.matmul(features, features.T, device)
-
-
-def _reach(parameters: EmbedParameters) -> float:
-    return (parameters.max_distance or np.inf) / (parameters.resolution or 1)

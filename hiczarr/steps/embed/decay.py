@@ -6,7 +6,7 @@ from hiczarr.execution.job import Job
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EmbedParameters
 from hiczarr.steps.embed.counted import Arrays, CountEmbedder, Learned, gram
-from hiczarr.steps.embed.kernel_pca import kernel_components
+from hiczarr.steps.embed.kernel_pca import solve_kernel
 
 
 def _pool(parameters: EmbedParameters, bins: np.ndarray, contacts: Contacts) -> Arrays:
@@ -18,9 +18,9 @@ def _pool(parameters: EmbedParameters, bins: np.ndarray, contacts: Contacts) -> 
     apart = contacts.bin2 > contacts.bin1
     cell, bin1, count = contacts.cell[apart], contacts.bin1[apart], contacts.count[apart]
     chromosome = np.repeat(np.arange(len(bins)), bins)[bin1]
-    own = cell * len(bins) + chromosome
+    group = cell * len(bins) + chromosome
     features = cell * size + starts[chromosome] + contacts.bin2[apart] - bin1 - 1
-    shares = np.bincount(features, count / np.bincount(own, count)[own], contacts.cells * size)
+    shares = np.bincount(features, count / np.bincount(group, count)[group], contacts.cells * size)
     return {"shares": shares.reshape(contacts.cells, size).astype(np.float32)}
 
 
@@ -28,13 +28,12 @@ def _learn(job: Job, parameters: EmbedParameters, pooled: Arrays) -> Learned:
     shares = pooled["shares"]
     mean = shares.mean(axis=0)
     shares -= mean
-    products = gram(job, [shares]).astype(np.float64)
-    found = kernel_components(products, parameters.components, job.device)
+    found = solve_kernel(job, gram(job, [shares]), parameters.components)
     loadings = shares.T @ found.coefficients.astype(np.float32)
     return Learned({"mean": mean, "loadings": loadings}, found.scores)
 
 
-def _project(parameters: EmbedParameters, model: Arrays, pooled: Arrays) -> np.ndarray:
+def _project(model: Arrays, pooled: Arrays) -> np.ndarray:
     return (pooled["shares"] - model["mean"]) @ model["loadings"]
 
 

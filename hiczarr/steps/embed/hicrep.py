@@ -6,8 +6,8 @@ than that number of pixels. Pixels outside that set are zero in both, so only tw
 the pair, and both are matrix products.
 
 Scaling centres minus half the squared distance, which is SCC − 1, so this is kernel PCA of SCC.
-Two cells' SCC is the mean of their chromosomes'. Placing a cell takes every fitted cell's strata,
-which a run does not keep.
+Two cells' SCC is the mean of their chromosomes'. Projecting a cell takes every fitted cell's
+strata, which a run does not keep.
 """
 
 from itertools import combinations_with_replacement, product
@@ -19,7 +19,7 @@ from hiczarr.numerics.jit import kernel
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EmbedParameters
 from hiczarr.steps.embed.counted import Arrays, CountEmbedder, Learned, summed
-from hiczarr.steps.embed.kernel_pca import kernel_components
+from hiczarr.steps.embed.kernel_pca import solve_kernel
 
 _TILE = 512
 
@@ -38,7 +38,7 @@ def strata(contacts: Contacts, bins: np.ndarray, reach: int, pad: int) -> list[n
     band = np.zeros((contacts.cells, reach, bins.sum()), np.float32)
     band[contacts.cell[near], distance[near] - 1, contacts.bin1[near]] = contacts.count[near]
     chromosomes = np.split(band, np.cumsum(bins)[:-1], axis=2)
-    return [_filtered(own[:, : own.shape[2] - 1], pad) for own in chromosomes]
+    return [_filtered(matrices[:, : matrices.shape[2] - 1], pad) for matrices in chromosomes]
 
 
 def scc(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -115,20 +115,22 @@ def _add_stratum(
 def _pool(parameters: EmbedParameters, bins: np.ndarray, contacts: Contacts) -> Arrays:
     reach = max(1, (parameters.max_distance or _MAX_DISTANCE) // (parameters.resolution or 1))
     chromosomes = strata(contacts, bins, reach, parameters.pad or 0)
-    return {str(number): own for number, own in enumerate(chromosomes) if own.shape[1]}
+    return {
+        str(number): matrices for number, matrices in enumerate(chromosomes) if matrices.shape[1]
+    }
 
 
 def _learn(job: Job, parameters: EmbedParameters, pooled: Arrays) -> Learned:
     similarity = summed(job, all_pairs, list(pooled.values()), "Correlating the cells")
     similarity /= len(pooled)
     np.fill_diagonal(similarity, 1)
-    found = kernel_components(similarity.astype(np.float64), parameters.components, job.device)
+    found = solve_kernel(job, similarity, parameters.components)
     model = pooled | {"coefficients": found.coefficients, "offset": found.offset}
-    return Learned(model, found.scores, found.own, {"scc": similarity})
+    return Learned(model, found.scores, found.self_term, {"scc": similarity})
 
 
-def _project(parameters: EmbedParameters, model: Arrays, pooled: Arrays) -> np.ndarray:
-    similarity = sum(scc(own, model[name]) for name, own in pooled.items()) / len(pooled)
+def _project(model: Arrays, pooled: Arrays) -> np.ndarray:
+    similarity = sum(scc(matrices, model[name]) for name, matrices in pooled.items()) / len(pooled)
     return similarity @ model["coefficients"] - model["offset"]
 
 

@@ -1,4 +1,4 @@
-"""An embedding made elsewhere, joined to the cells by name. It can neither refit nor place."""
+"""An embedding made elsewhere, joined to the cells by name. It can neither refit nor project."""
 
 from __future__ import annotations
 

@@ -1,13 +1,17 @@
 """Principal components from the inner products between cells."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hiczarr.errors import InputError
+from hiczarr.execution.job import Job
 from hiczarr.numerics.eigen import DENSE_ORDER, leading
 from hiczarr.schema.embed import KernelName
 
+SPARE = 3
+"""Landmarks give this many times the components asked for, for all the cells to choose from."""
 _NULL = 1e-7
 """An eigenvalue below this share of the first is rounding."""
 _TILE = 128
@@ -49,7 +53,7 @@ class Components:
     """A fit to some cells. Another's scores are `its kernel with them @ coefficients - offset`."""
 
     scores: np.ndarray
-    own: np.ndarray
+    self_term: np.ndarray
     """The part of each fitted cell's scores that comes from its kernel with itself.
 
     With far more features than cells this part is large, and a new cell has none: its scores are
@@ -109,8 +113,18 @@ def kernel_components(kernel: np.ndarray, count: int, device: str = "cpu") -> Co
     means = centre(kernel)
     values, vectors = principal_axes(kernel, count, device, floor=1e-13 * size)
     coefficients = dual(vectors / np.sqrt(values))
-    own = kernel.diagonal()[:, None] * coefficients
-    return Components(vectors * np.sqrt(values), own, coefficients, means @ coefficients)
+    self_term = kernel.diagonal()[:, None] * coefficients
+    return Components(vectors * np.sqrt(values), self_term, coefficients, means @ coefficients)
+
+
+def solve_kernel(job: Job, kernel: np.ndarray, count: int) -> Components:
+    """`kernel_components` on a worker."""
+    solve = partial(_widened_components, kernel, count, job.device)
+    return job.call(solve, label="Finding components", memory=24 * len(kernel) ** 2)
+
+
+def _widened_components(kernel: np.ndarray, count: int, device: str) -> Components:
+    return kernel_components(kernel.astype(np.float64), count, device)
 
 
 def dual(coefficients: np.ndarray) -> np.ndarray:

@@ -30,7 +30,10 @@ def resolve_parameters(parameters: EmbedParameters, store: Store, fitted: int) -
     parameters = parameters.model_copy(update={"chromosomes": choice})
     if method.imputation is None:
         resolution = coarser_resolution(parameters.resolution, store.resolution)
-        return parameters.model_copy(update={"resolution": resolution})
+        update: dict[str, object] = {"resolution": resolution}
+        if parameters.solver or (fitted > EXACT_CELLS and not parameters.landmarks):
+            update |= {"solver": "streamed", "landmarks": parameters.landmarks or EXACT_CELLS}
+        return parameters.model_copy(update=update)
     imputation = _imputation(parameters, store)
     require_two_bins(chosen, imputation.resolution or store.resolution)
     share, solver, landmarks = parameters.share, parameters.solver, parameters.landmarks

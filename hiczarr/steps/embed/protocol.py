@@ -42,16 +42,22 @@ class Fit:
     """A row for every cell, fitted or not."""
     corrected: np.ndarray | None = None
     """What a classifier trains on, if new cells would score nearer zero than fitted ones do."""
+    fitted: np.ndarray | None = None
+    """The rows that were fitted, if they are only a sample of those that could have been."""
+
+    @property
+    def as_if_new(self) -> np.ndarray:
+        return self.scores if self.corrected is None else self.corrected
 
 
 class Embedder(Protocol):
     """A method's module, imported only when there is work to do.
 
-    One that cannot place a new cell, or be fitted without some, leaves out `transform` or `refit`.
+    One that cannot project new cells, or be fitted without some, omits `transform` or `refit`.
     """
 
     def fit(self, job: Job, problem: Problem, training: np.ndarray, draft: Draft) -> Fit:
-        """Fit the `training` rows, place the others, and write all that `transform` needs."""
+        """Fit the `training` rows, project the others, and write all that `transform` needs."""
 
     def refit(
         self, job: Job, problem: Problem, trainings: Sequence[np.ndarray], stored: RunData

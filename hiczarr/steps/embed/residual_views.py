@@ -25,6 +25,12 @@ _FLOOR = 0.1
 """Added to each pool's mean, as a share of the typical one, so that rare pools stay quiet."""
 
 SHELLS, DECAY, COVERAGE = "shells", "decay", "coverage"
+SIDES = DECAY, COVERAGE
+"""The views of few numbers. The others are the map's structure."""
+_TILE_WEIGHT = 0.4
+"""Of each view of tiles, beside the shells."""
+
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Views:
 
     bins: tuple[int, ...]
 
-    def pool(self, contacts: Contacts) -> dict[str, np.ndarray]:
+    def pool(self, contacts: Contacts) -> Arrays:
         """Each view's counts, with a row for each cell."""
         pooled = {name: _pooled(contacts, pools) for name, pools in self._pools.items()}
         shells = np.stack([_pooled(contacts, shell) for shell in self._shells], axis=1)
@@ -79,7 +85,66 @@ def totals(counts: np.ndarray) -> np.ndarray:
     return counts.reshape(len(counts), -1).sum(axis=1)
 
 
-def mean_shares(counts: np.ndarray) -> np.ndarray:
+def fit_scales(pooled: Arrays) -> tuple[Arrays, Arrays]:
+    """The arrays that `standardise` needs, and these cells' features. `pooled` is overwritten."""
+    model: Arrays = {}
+    features = {}
+    for name, counts in pooled.items():
+        depths = totals(counts)
+        model[f"{name}/mean"] = mean = _mean_shares(counts)
+        features[name] = values = _residuals(counts, mean, depths)
+        if name == DECAY:
+            model["spread"] = _spread(values, depths)
+        # A plain mean would carry shallow cells' noise into every deep cell, as a shared signal.
+        precisions = _inverse_lengths(model, name, values, depths) ** 2
+        model[f"{name}/centre"] = precisions @ values / max(precisions.sum(), 1e-30)
+        _normalise(model, name, values, depths)
+    return model, features
+
+
+def standardise(model: Arrays, pooled: Arrays) -> tuple[Arrays, Arrays]:
+    """Each view's features, and the factor of each cell's. `pooled` is overwritten."""
+    features, factors = {}, {}
+    for name, counts in pooled.items():
+        depths = totals(counts)
+        features[name] = _residuals(counts, model[f"{name}/mean"], depths)
+        factors[name] = _normalise(model, name, features[name], depths)
+    return features, factors
+
+
+def _normalise(model: Arrays, name: str, values: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """Centre in place, and make of one length at every depth. Gives each cell's factor."""
+    values -= model[f"{name}/centre"]
+    weight = 1 if name in (SHELLS, *SIDES) else _TILE_WEIGHT
+    factors = weight**0.5 * _inverse_lengths(model, name, values, depths)
+    values *= factors[:, None]
+    return factors
+
+
+def _inverse_lengths(
+    model: Arrays, name: str, values: np.ndarray, depths: np.ndarray
+) -> np.ndarray:
+    """Decay has so few numbers that its length is part of its signal, so it takes the expected."""
+    if name == DECAY:
+        squares = model["spread"] + _noise(values, depths)
+    else:
+        squares = np.einsum("ij,ij->i", values, values)
+    return np.where((depths > 0) & (squares > 1e-14), squares, np.inf).astype(np.float32) ** -0.5
+
+
+def _noise(values: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """The squared length that sampling alone gives the residuals of shares."""
+    return (values.shape[1] - 1) / np.maximum(depths, 1)
+
+
+def _spread(values: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """The squared length beyond sampling, which deep cells measure best."""
+    beyond = (values**2).sum(axis=1) - _noise(values, depths)
+    weights = np.minimum(depths, np.median(depths)) + 1e-9
+    return np.array([max(0.0, np.average(beyond, weights=weights))])
+
+
+def _mean_shares(counts: np.ndarray) -> np.ndarray:
     """Shallow cells count by their depth, and those above the median depth alike."""
     depths = totals(counts)
     weights = 1 / np.maximum(depths, max(np.median(depths), 1))
@@ -87,9 +152,8 @@ def mean_shares(counts: np.ndarray) -> np.ndarray:
     return mean / max(mean.sum(), 1e-30)
 
 
-def residuals(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+def _residuals(counts: np.ndarray, mean: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """Pearson residuals of each cell's shares. They overwrite `counts`, and are 0 if it is."""
-    depths = totals(counts)
     counts /= np.maximum(depths, 1e-30).reshape(-1, *[1] * mean.ndim)
     if mean.ndim == 1:
         counts -= mean
@@ -102,16 +166,16 @@ def residuals(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 
 def _with_margins(mean: np.ndarray, decay: np.ndarray, coverage: np.ndarray) -> np.ndarray:
-    """The mean of shells by place, scaled to each cell's own decay and coverage.
+    """The mean of shells by position, scaled to each cell's own decay and coverage.
 
-    Those two vary with the library and the cell cycle, and would drown how far each place reaches.
+    Those two vary with the library and the cell cycle, and would drown each position's reach.
     """
-    by_place = np.ones_like(coverage)
+    by_position = np.ones_like(coverage)
     for _ in range(2):
-        by_shell = decay / np.maximum(by_place @ mean.T, 1e-20)
-        by_place = coverage / np.maximum(by_shell @ mean, 1e-20)
+        by_shell = decay / np.maximum(by_position @ mean.T, 1e-20)
+        by_position = coverage / np.maximum(by_shell @ mean, 1e-20)
     expected = by_shell[:, :, None] * mean
-    expected *= by_place[:, None, :]
+    expected *= by_position[:, None, :]
     return expected
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from hiczarr.schema.embed import EmbedParameters, ProjectionLayout
 from hiczarr.schema.store import Run
 from hiczarr.steps.embed.protocol import embedder
@@ -13,7 +15,6 @@ from hiczarr.store.reader import RunData
 from hiczarr.store.store import Store
 
 if TYPE_CHECKING:
-    import numpy as np
     from pandas import DataFrame
 
 
@@ -40,7 +41,9 @@ class Embedding:
 
     @cached_property
     def fitted(self) -> np.ndarray:
-        """Which cells were fitted. The others were only placed."""
+        """Which cells were fitted. The others were only projected."""
+        if self.data.has("sample") and self.parameters.solver is None:  # The first release's too.
+            return np.isin(np.arange(len(self.scores)), self.data.load("sample"))
         return self.data.load("fitted")
 
     @cached_property
@@ -51,7 +54,7 @@ class Embedding:
 
     @property
     def can_transform(self) -> bool:
-        """Whether it can place the cells of another store."""
+        """Whether it can project the cells of another store."""
         return hasattr(embedder(self.parameters.method), "transform")
 
     @property

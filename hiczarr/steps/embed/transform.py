@@ -23,7 +23,7 @@ def refit(job: Job, embedding: Embedding, held_out: Sequence[np.ndarray]) -> lis
     cells, stored = Cells.of(job.store), embedding.data
     whole = stored.load("corrected") if stored.has("corrected") else embedding.scores
     results = [cells.aligned(whole, embedding.run)] * len(held_out)
-    fitted = np.flatnonzero(cells.aligned(embedding.fitted, embedding.run, False))
+    fitted = np.flatnonzero(cells.passed)
     trainings = {i: np.setdiff1d(fitted, rows) for i, rows in enumerate(held_out)}
     trainings = {i: rows for i, rows in trainings.items() if len(rows) < len(fitted)}
     if trainings and embedding.can_refit:

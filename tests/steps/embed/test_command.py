@@ -82,7 +82,7 @@ def test_an_import_joins_by_name(cli, study, outside, tmp_path):
     assert np.array_equal(embedding.scores[3:], outside.to_numpy()[3:])
     with Job.start(study) as job:
         np.testing.assert_array_equal(refit(job, embedding, [np.arange(9)])[0], embedding.scores)
-        with pytest.raises(InputError, match="cannot place new cells"):
+        with pytest.raises(InputError, match="new cells"):
             transform(job, embedding, {})
 
 

@@ -46,7 +46,7 @@ def refit(
     parameters, features = problem.parameters, Features.of(problem)
     if parameters.staged:
         bases = ((_basis(problem, features, rows), rows) for rows in trainings)
-        return [staged.solve(job, parameters, *own, staged.FOLD).corrected for own in bases]
+        return [staged.solve(job, parameters, *own, staged.FOLD).fit.as_if_new for own in bases]
     basis = Basis.stored(features, stored)
     if not features.fitted:
         return kernels.solve_again(job, parameters, basis, Known.of(stored), trainings)

@@ -7,15 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from hiczarr.steps.embed.kernel_pca import Components, principal_rotation
+from hiczarr.steps.embed.kernel_pca import SPARE, Components, principal_rotation
 from hiczarr.steps.embed.pca.features import Block, Features
 from hiczarr.steps.embed.protocol import Fit
 from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
 
 _CHUNK_BYTES = 2**23
-
-_SPARE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +103,7 @@ def checked(run: RunData, name: str, *shape: int | None) -> np.ndarray:
 
 def width(components: int, basis: int, training: int) -> int:
     """How many components to take from the basis. Landmarks give more, to choose from."""
-    return components * (_SPARE if basis < training else 1)
+    return components * (SPARE if basis < training else 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +122,7 @@ class Solution:
         count: int,
     ) -> Self:
         """`found` was fitted to `rows`. `scores` has the other cells placed, and is filled in."""
-        scores[rows] = found.scores - found.own
+        scores[rows] = found.scores - found.self_term
         if len(rows) == len(training):
             ordinary = scores.copy()
             ordinary[rows] = found.scores
@@ -134,10 +132,6 @@ class Solution:
         mean, axes = principal_rotation(scores[training], count)
         narrowed = ((scores - mean) @ axes).astype(np.float32)
         return cls(Fit(narrowed), found.coefficients @ axes, (found.offset + mean) @ axes)
-
-    @property
-    def corrected(self) -> np.ndarray:
-        return self.fit.scores if self.fit.corrected is None else self.fit.corrected
 
     def without_first(self, skipped: int) -> Self:
         """Less its first components, unless no other would be left."""

@@ -109,7 +109,7 @@ def solve_again(
     scores[basis.rows] = projection(gram, norms)
     _transform_rows(job, basis, known, projection, basis.others, scores)
     return [
-        Solution.of(found, basis.rows[inside], own, training, parameters.components).corrected
+        Solution.of(found, basis.rows[inside], own, training, parameters.components).fit.as_if_new
         for found, inside, own, training in zip(
             fits, insides, np.split(scores, ends[1:-1], axis=1), trainings, strict=True
         )
