@@ -128,6 +128,12 @@ class Recipe(Model):
             digests=dict(digests or {}),
         )
 
+    def but(self, **changes: Any) -> Self:
+        """A changed recipe. Unlike `model_copy`, it does not keep the cached id."""
+        return type(self)(
+            **{name: getattr(self, name) for name in type(self).model_fields} | changes
+        )
+
     @cached_property
     def id(self) -> str:
         return digest_of(self.recorded())

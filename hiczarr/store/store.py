@@ -294,9 +294,7 @@ class Store:
         paths = (f"{base}-{attempt}" if attempt > 1 else base for attempt in count(1))
         return Draft(self.location, next(p for p in paths if p not in self.retired), True)
 
-    def commit(
-        self, run: Run, check: Callable[["Store"], None] | None = None, origin: Origin | None = None
-    ) -> Run:
+    def commit(self, run: Run, check: Callable[["Store"], None] | None = None) -> Run:
         """Record a finished run. If someone else has made it meanwhile, theirs is returned."""
 
         def decide() -> Run | None:
@@ -312,7 +310,7 @@ class Store:
             return run
 
         self._add_groups(run)
-        self.record(decide, origin)
+        self.record(decide)
         if self._runs[run.id].path == run.path:
             self.location.delete([f"{run.path}/{PENDING}"])
         return self._runs[run.id]

@@ -1,39 +1,16 @@
 """Copying files between locations, checked at both ends and resumable."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
 
 from hiczarr.errors import DamageError, InputError
-from hiczarr.schema.store import FORMATS, File, Run
-from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, encode_group
-from hiczarr.store.log import in_format, record_key
-from hiczarr.store.reader import read_checked
-from hiczarr.store.store import Store, area_keys, run_folder
-
-_STREAMS = 8
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What a copy is to hold."""
-
-    log: list[bytes]
-    """The root, then each record."""
-    runs: Sequence[Run]
-    retired: Collection[str] = ()
-    """Dropped folders, which an earlier attempt at the same copy may have begun on."""
-
-
-def stored_files(store: Store, runs: Sequence[Run]) -> dict[str, File]:
-    """Every file of these runs, by its key in the store."""
-    return {
-        f"{run.path}/{name}": file
-        for run in runs
-        for name, file in (store.read(run).files | {METADATA: run.manifest}).items()
-    }
+from hiczarr.schema.store import FORMATS
+from hiczarr.store.location import MAX_JSON_BYTES, METADATA, THREADS, Location, encode_group
+from hiczarr.store.log import in_format, record_key, record_numbers
+from hiczarr.store.reader import is_intact
+from hiczarr.store.revision import Contents, Piece
+from hiczarr.store.store import area_keys, run_folder
 
 
 def check_destination(destination: Location, contents: Contents) -> None:
@@ -48,7 +25,10 @@ def check_destination(destination: Location, contents: Contents) -> None:
     chain = [key for key in keys if key == METADATA or re.fullmatch(r"log/\d+\.json", key)]
     found = destination.each(lambda key: destination.get(key, MAX_JSON_BYTES), chain)
     if any(data not in expected.get(key, ()) for key, data in zip(chain, found, strict=True)):
-        raise InputError(f"{destination} holds a store with another history. Name a new place.")
+        raise InputError(
+            f"{destination} holds a store with another history, or a copy that leaves out other "
+            "cells or columns. Name a new destination."
+        )
     if METADATA in keys and record_key(1) in keys:
         return
     # What a copy of something else left, such as raw contacts, must not be published with this.
@@ -57,12 +37,12 @@ def check_destination(destination: Location, contents: Contents) -> None:
     for key in set(keys) - set(chain):
         if run_folder(key) not in folders and not ours.fullmatch(key):
             raise InputError(
-                f"{destination} holds {key}, which is no part of this copy. Name a new place."
+                f"{destination} holds {key}, which is no part of this copy. Name a new destination."
             )
 
 
 def copy_files(
-    source: Location, destination: Location, files: dict[str, File], *, salvage: bool = False
+    pieces: Mapping[str, Piece], destination: Location, *, salvage: bool = False
 ) -> Iterator[int]:
     """Give the destination each file that it lacks or has damaged. Yields the bytes sent.
 
@@ -70,24 +50,40 @@ def copy_files(
     """
 
     def send(key: str) -> int:
-        if destination.size(key) is not None:
-            with suppress(DamageError):
-                read_checked(destination, key, files[key])
-                return 0
+        read, file = pieces[key]
+        assert file
+        if is_intact(destination, key, file):
+            return 0
         try:
-            _replace(destination, key, read_checked(source, key, files[key]))
+            _replace(destination, key, read())
         except DamageError:
             if salvage:
                 return 0
             raise
-        return files[key].size
+        return file.size
 
-    yield from _concurrently(send, list(files))
-    destination.sync(key for key in files if not salvage or destination.size(key) is not None)
+    keys = list(pieces)
+    with ThreadPoolExecutor(THREADS) as pool:
+        for start in range(0, len(keys), 1000):
+            yield from pool.map(send, keys[start : start + 1000])
+    destination.sync(key for key in keys if not salvage or destination.size(key) is not None)
 
 
 def copy_log(destination: Location, contents: Contents) -> None:
     """Records follow the data, and the root comes last: half a new copy never opens as a store."""
+    try:
+        check_destination(destination, contents)
+        _write_log(destination, contents)
+    except InputError:
+        # Another copy is being made there. What this one holds must not be published with it.
+        keys = [record_key(number) for number in record_numbers(destination)]
+        log = b"".join(destination.get(key, MAX_JSON_BYTES) or b"" for key in keys)
+        ours = {run.path for run in contents.runs if f'"{run.path}"'.encode() not in log}
+        destination.delete([key for key in contents.pieces if run_folder(key) in ours])
+        raise
+
+
+def _write_log(destination: Location, contents: Contents) -> None:
     groups = dict.fromkeys(area_keys(contents.runs), encode_group())
     for key, data in groups.items():
         _replace(destination, key, data)
@@ -107,9 +103,3 @@ def _replace(location: Location, key: str, data: bytes) -> None:
         location.replace(key, data)
     if location.get(key) != data:
         raise location.damaged(key, "does not read back as it was written")
-
-
-def _concurrently(function: Callable[[str], int], keys: list[str]) -> Iterator[int]:
-    with ThreadPoolExecutor(_STREAMS) as pool:
-        for start in range(0, len(keys), 1000):
-            yield from pool.map(function, keys[start : start + 1000])

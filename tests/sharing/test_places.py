@@ -85,7 +85,7 @@ def test_credentials_reach_neither_provenance_nor_messages(atlas, study, website
 
 def test_a_model_travels_alone(atlas, study, ingested, simulated, tmp_path, cli):
     model = tmp_path / "model.zip"
-    cli("copy", f"{atlas}@v1", model)
+    cli("copy", f"{atlas}@v1", model, "--with-cells")
     with zipfile.ZipFile(model) as archive:
         names = archive.namelist()
         text = "".join(archive.read(name).decode() for name in names if name.endswith(".json"))
@@ -150,8 +150,11 @@ def test_a_model_is_never_copied_among_the_contacts_of_an_unfinished_copy(atlas,
     for place in (tmp_path / "model.zarr", tmp_path / "model.zarr.zip"):
         Command(tmp_path, ["copy", atlas, place], signal=signal.SIGKILL, at=60).wait()
     assert list(tmp_path.glob(".model*/store/cools/*/*.cool"))
-    assert "cools/" in cli("copy", f"{atlas}@v1", tmp_path / "model.zarr", fails=True).err
-    cli("copy", f"{atlas}@v1", tmp_path / "model.zarr.zip")
+    assert (
+        "cools/"
+        in cli("copy", f"{atlas}@v1", tmp_path / "model.zarr", "--with-cells", fails=True).err
+    )
+    cli("copy", f"{atlas}@v1", tmp_path / "model.zarr.zip", "--with-cells")
     with zipfile.ZipFile(tmp_path / "model.zarr.zip") as archive:
         assert not [name for name in archive.namelist() if name.startswith("cools/")]
 
@@ -159,7 +162,7 @@ def test_a_model_is_never_copied_among_the_contacts_of_an_unfinished_copy(atlas,
 def test_a_model_whose_ancestor_was_made_again_copies_whole(atlas, tmp_path, cli):
     cli("gc", atlas, "--drop", Store.open(atlas).latest("impute").id, "--yes")
     cli("impute", atlas, "--method", "schicstackl")
-    cli("copy", f"{atlas}@v1", tmp_path / "model.zarr")
+    cli("copy", f"{atlas}@v1", tmp_path / "model.zarr", "--with-cells")
     assert hiczarr.verify(tmp_path / "model.zarr").problems == ()
 
 

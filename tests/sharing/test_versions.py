@@ -65,7 +65,7 @@ def test_new_cells_outdate_fitted_results(atlas, tmp_path, cli):
     hiczarr.ingest(atlas, more.contacts)
     assert cli("log", atlas).out.count("OUTDATED (3 cells were added)") >= 2
     assert "outdated" in cli("tag", atlas, "v2").err
-    assert "outdated" in cli("copy", f"{atlas}@v1", tmp_path / "model.zip").err
+    assert "outdated" in cli("copy", f"{atlas}@v1", tmp_path / "model.zip", "--with-cells").err
 
 
 def test_gc_lists_first_and_spares_what_is_recent_or_foreign(atlas, cli):

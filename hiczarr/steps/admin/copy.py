@@ -1,22 +1,26 @@
-"""`copy`: a whole store, or one result and what it needs, to another place."""
+"""`copy`: a whole store, some of its cells, or one result, to another location."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.naming import warn_if_outdated
+from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError, ResourceError
 from hiczarr.execution.allowance import format_bytes
 from hiczarr.execution.progress import track
-from hiczarr.schema.store import FORMAT_VERSION, MODEL_STEPS, Citation, Entry, Run, Tag
+from hiczarr.schema.store import MODEL_STEPS, Tag
+from hiczarr.steps.admin.redaction import Redaction, RemovedColumns, published_model
+from hiczarr.steps.admin.withdrawal import Renaming, withdrawn
 from hiczarr.store.archive import Archive, pack
 from hiczarr.store.folder import Folder
 from hiczarr.store.location import Location
-from hiczarr.store.log import in_format, next_record
-from hiczarr.store.reader import read_checked
+from hiczarr.store.revision import Contents
 from hiczarr.store.store import Store, Where, location_of
-from hiczarr.store.transfer import Contents, check_destination, copy_files, copy_log, stored_files
+from hiczarr.store.transfer import check_destination, copy_files, copy_log
+from hiczarr.text import listed
 
 
 @dataclass(frozen=True)
@@ -29,45 +33,92 @@ class Copy:
     """The bytes that this call moved. The rest was there already."""
 
 
-def copy(store: Where, destination: Where) -> Copy:
-    """Copy a store, or with `STORE@TAG` one result, checking every byte at both ends.
+def copy(
+    store: Where,
+    destination: Where,
+    *,
+    where: Selection = None,
+    rename_cells: Renaming = None,
+    drop: Sequence[str] = (),
+    with_cells: bool = False,
+    exact: bool = False,
+) -> Copy:
+    """Copy a store, some of its cells, or one result, checking every byte at both ends.
 
-    The destination is a folder, an `s3://` URL or a new `.zip` file. Repeating the call finishes
-    an interrupted copy, or brings an earlier one up to date. The copy of a model holds what
-    `predict` needs and no contacts. That of any other result holds all that it was made from.
+    Repeating the call finishes an interrupted copy, or brings an earlier one up to date. A column
+    that was removed from the table is in no copy, unless it is `exact`.
+
+    Args:
+        store: A store, or `STORE@TAG` for one result. The copy of a model holds what `predict`
+            needs. That of any other result holds all that it was made from.
+        destination: A folder, an `s3://` URL or a new `.zip` file.
+        where: Copy only these cells and their per-cell results, with no trace of the others.
+        rename_cells: New names: a mapping, a table of old and new names, a column of the cell
+            table, or a pattern such as `cell_{n}`. As with `where`, fitted results stay behind.
+        drop: Columns to leave out.
+        with_cells: Let the copy of a model hold data of single cells.
+        exact: Keep the columns that were removed from the table, as a backup should.
     """
     source, name = Store.open_reference(store)
-    whole = Contents(source.log.files, source.runs(), source.retired)
-    contents = _one_result(source, name) if name else whole
+    drop = [drop] if isinstance(drop, str) else drop
+    withdrawing = where is not None or rename_cells is not None
+    if exact and (withdrawing or drop):
+        raise InputError("--exact leaves nothing out: omit --where, --rename-cells and --drop.")
+    if name and withdrawing:
+        raise InputError(f"--where and --rename-cells are for a whole store. Omit @{name}.")
+    if source.unknown:
+        raise source.location.newer(f"Record {min(source.unknown)}")
+    if drop and (absent := [column for column in drop if column not in Cells.of(source).columns]):
+        columns = listed(map(repr, Cells.of(source).columns), 20) or "none"
+        raise InputError(
+            f"--drop {absent[0]!r} is no column of the cell table, which has {columns}."
+        )
+
+    removed = RemovedColumns(source, drop, none=exact)
+    if withdrawing:
+        contents = withdrawn(chosen(source, where), rename_cells, drop)
+    elif name:
+        contents = _one_result(source, name, removed, with_cells)
+    else:
+        contents = Redaction(source, removed).of_store() if removed else Contents.whole(source)
     target = location_of(destination)
     if isinstance(target, Archive):
-        return _copy_to_zip(source, target, contents)
-    return _copy(source, target, contents, str(target))
+        return _copy_to_zip(target, contents)
+    return _copy(target, contents, str(target))
 
 
-def _copy(source: Store, target: Location, contents: Contents, name: str) -> Copy:
+def _one_result(store: Store, name: str, removed: RemovedColumns, with_cells: bool) -> Contents:
+    run = store.resolve(name)
+    warn_if_outdated(run, Cells.of(store))
+    tag = Tag(name=name, run=run.id) if name in store.tags else None
+    tagging = [record for record in store.records if record.entry == tag][-1:]
+    if run.step not in MODEL_STEPS:
+        return Redaction(store, removed).of_result(run, tagging)
+    if run.recipe.is_newer:  # Which of its files are about single cells is not known.
+        raise store.location.newer(f"Run {run.id}")
+    return published_model(store, run, tagging, removed, with_cells)
+
+
+def _copy(target: Location, contents: Contents, name: str) -> Copy:
     if isinstance(target, Folder):
         target.sole_writer = True
     check_destination(target, contents)
-    files = stored_files(source, contents.runs)
-    size = sum(file.size for file in files.values())
-    needed, free = size - sum(file.size for file in target.list()), target.free_bytes()
+    sizes = [piece.file.size if piece.file else 0 for piece in contents.pieces.values()]
+    needed, free = sum(sizes) - sum(file.size for file in target.list()), target.free_bytes()
     if free is not None and needed > free:
         raise ResourceError(
             f"The copy needs {format_bytes(needed)}, and {target} has {format_bytes(free)} free."
         )
     sent = 0
-    with track("Copying", size) as advance:
-        for moved, file in zip(
-            copy_files(source.location, target, files), files.values(), strict=True
-        ):
+    with track("Copying", sum(sizes)) as advance:
+        for moved, size in zip(copy_files(contents.pieces, target), sizes, strict=True):
             sent += moved
-            advance(file.size)
+            advance(size)
     copy_log(target, contents)
-    return Copy(name, len(contents.runs), len(files), size, sent)
+    return Copy(name, len(contents.runs), len(sizes), sum(sizes), sent)
 
 
-def _copy_to_zip(source: Store, target: Archive, contents: Contents) -> Copy:
+def _copy_to_zip(target: Archive, contents: Contents) -> Copy:
     if "://" in target.name:
         raise InputError(f"{target}: write the zip file to a folder, and upload it from there.")
     path = Path(target.name).expanduser()
@@ -82,41 +133,10 @@ def _copy_to_zip(source: Store, target: Archive, contents: Contents) -> Copy:
         check_destination(gathered, contents)
     except InputError:  # Left by an interrupted copy of something else.
         shutil.rmtree(staging)
-    result = _copy(source, gathered, contents, str(target))
+    result = _copy(gathered, contents, str(target))
     pack(gathered, packed)
-    written = Store.open(packed)
-    for key, file in stored_files(written, contents.runs).items():
-        read_checked(written.location, key, file)
+    for piece in Contents.whole(Store.open(packed)).pieces.values():
+        piece.read()
     packed.rename(path)
     shutil.rmtree(staging)
     return result
-
-
-def _one_result(store: Store, name: str) -> Contents:
-    """A new log for one run. What it descends from but does not need is only cited."""
-    run = store.resolve(name)
-    warn_if_outdated(run, Cells.of(store))
-    lineage = store.lineage([run.id])
-    if run.step in MODEL_STEPS:
-        held = {run.id, *(needed.id for needed in store.inputs(run, "projection"))}
-    else:
-        then = store.records[: lineage[-1].number]
-        runs = [record.entry for record in then if isinstance(record.entry, Run)]
-        about_cells = {other.id for other in runs if other.step in ("table", "qc")}
-        held = about_cells | {r.entry.id for r in lineage if isinstance(r.entry, Run)}
-        lineage = store.lineage(held)
-    if name in store.tags:
-        tagging = Tag(name=name, run=run.id)
-        lineage.append([record for record in store.records if record.entry == tagging][-1])
-
-    log, runs = [in_format(store.log.files[0], FORMAT_VERSION)], []
-    for record in lineage:
-        entry: Entry = record.entry
-        if isinstance(entry, Run):
-            if entry.id in held and store.find(entry.id):
-                runs.append(entry)
-            else:
-                entry = Citation(id=entry.id, recipe=entry.recipe, summary=entry.summary)
-        # Command lines hold local paths.
-        log.append(next_record(log, record.origin.model_copy(update={"command": None}), entry))
-    return Contents(log, runs)

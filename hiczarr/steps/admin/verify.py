@@ -10,12 +10,13 @@ from hiczarr.dataset.cells import Cells, Changes
 from hiczarr.errors import DamageError, NewerError, StoreError
 from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.schema.base import Document, declared
-from hiczarr.schema.store import SOURCE_STEPS, Citation, Drop, Run, Tag, Unknown
+from hiczarr.schema.store import SOURCE_STEPS, Citation, Drop, File, Run, Tag, Unknown
 from hiczarr.steps.admin import recovery
 from hiczarr.store.location import METADATA, encode_group, is_group
 from hiczarr.store.reader import RunData, check_length
+from hiczarr.store.revision import stored_pieces
 from hiczarr.store.store import Store, area_keys, location_of
-from hiczarr.store.transfer import copy_files, stored_files
+from hiczarr.store.transfer import copy_files
 
 _FILES_PER_TASK = 64
 
@@ -251,12 +252,19 @@ def _restore_groups(store: Store) -> int:
 
 def _restore(store: Store, runs: list[Run], other: Store) -> int:
     """The other store only lends bytes: what is right is decided by this store's own log."""
-    send = partial(copy_files, other.location, store.location, salvage=True)
+
+    def send(run: Run, files: dict[str, File]) -> int:
+        # The same run may be in another folder there.
+        folder = (other.find(run.id) or run).path
+        pieces = stored_pieces(RunData(other.location, folder, files))
+        pieces = {f"{run.path}/{name}": piece for name, piece in pieces.items()}
+        return sum(map(bool, copy_files(pieces, store.location, salvage=True)))
+
     restored = 0
     for run in runs:
         with suppress(DamageError):  # Neither has the run's manifest.
-            restored += sum(map(bool, send({f"{run.path}/{METADATA}": run.manifest})))
-            restored += sum(map(bool, send(stored_files(store, [run]))))
+            restored += send(run, {METADATA: run.manifest})
+            restored += send(run, store.read(run).files)
     return restored
 
 

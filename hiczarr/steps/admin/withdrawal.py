@@ -1,0 +1,144 @@
+"""A copy of some cells, with no trace of the others."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from hiczarr.dataset.batches import whole
+from hiczarr.dataset.cells import Cells, cluster_columns
+from hiczarr.dataset.names import cell_name
+from hiczarr.errors import InputError
+from hiczarr.schema.cells import TableChange
+from hiczarr.schema.store import SOURCE_STEPS, Origin, Run, Tag
+from hiczarr.steps.admin import redaction
+from hiczarr.steps.ingest.carrying import carried_batch, carried_result, per_cell_runs
+from hiczarr.store.revision import Contents, Revision
+from hiczarr.store.store import Store
+from hiczarr.text import counted, listed
+
+logger = logging.getLogger(__name__)
+
+Renaming: TypeAlias = str | os.PathLike[str] | Mapping[str, str] | None
+"""A table of old and new names, a column of new ones, or a pattern with `{n}`."""
+
+
+def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents:
+    """The cells of a view, their per-cell results, and the table and rules as they are now.
+
+    All that was fitted saw other cells, and so did the history of the table. Both stay behind.
+    """
+    cells, contents = Cells.of(store).required(), Contents.empty(store)
+    renamed = _new_names(cells, Cells.of(whole(store)), renaming)
+    names = [renamed.get(name, name) for name in cells.names]
+    ids: dict[str, str] = {}
+
+    def add(revision: Revision, like: Run) -> None:
+        ids[like.id] = contents.add(_origin(store, like), revision, like).id
+
+    batches, results = [batch for batch in cells.batches if len(batch.kept)], per_cell_runs(store)
+    for batch in batches:
+        anonymous = not renamed.keys().isdisjoint(batch.cells.names)
+        add(carried_batch(store, batch, renamed, anonymous=anonymous), batch.run)
+
+    clusters = cluster_columns(store)
+    columns = {
+        name: {cell: value for cell, value in zip(names, cells.column(name), strict=True) if value}
+        for name in cells.columns
+        if name not in drop and name not in clusters
+    }
+    if columns:
+        add(redaction.table_revision(TableChange(values=columns)), store.runs("table")[-1])
+    if rules := store.runs("qc"):
+        reasons = _exclusions(store, cells, dict(zip(cells.names, names, strict=True)), drop)
+        add(redaction.rules_revision(cells.rules, reasons), rules[-1])
+
+    for batch in batches:
+        for run in results[batch.run.id]:
+            add(carried_result(store, run, batch, ids), run)
+    for run in store.runs("reference"):  # Made from bulk data.
+        add(Revision.of(store, run), run)
+    for record in {r.entry.name: r for r in store.records if isinstance(r.entry, Tag)}.values():
+        if isinstance(tag := record.entry, Tag) and tag.run in ids:
+            origin = redaction.without_command(record.origin)
+            contents.record(origin, Tag(name=tag.name, run=ids[tag.run]))
+
+    fitted = [run for run in store.runs() if run.recipe.uses and run.step not in SOURCE_STEPS]
+    if fitted:
+        also = f", and the clusters in {listed(map(repr, sorted(clusters)))}" * bool(clusters)
+        logger.info("Left out %s that saw the old cells%s.", counted(len(fitted), "result"), also)
+    logger.info("Copying %s.", counted(len(cells), "cell"))
+    return contents
+
+
+def _origin(store: Store, run: Run) -> Origin:
+    record = store.made(run.id)
+    assert record
+    return redaction.without_command(record.origin)
+
+
+def _exclusions(
+    store: Store, cells: Cells, names: Mapping[str, str], drop: Sequence[str]
+) -> dict[str, str]:
+    """Those of the copied cells. A reason may name other cells, or values that stay behind."""
+    stored = {name: why for name, why in cells.excluded.items() if name in names}
+    if not stored:
+        return {}
+    everyone, removed = Cells.of(whole(store)), redaction.RemovedColumns(store, drop)
+    private = {*removed.until, *removed.values, *everyone.names} - set(names.values())
+    for column in everyone.columns:
+        private |= set(filter(None, everyone.column(column))) - set(cells.column(column))
+    plain = {why: redaction.without_words(why, private) for why in set(stored.values())}
+    return dict(sorted((names[name], plain[why]) for name, why in stored.items()))
+
+
+def _new_names(cells: Cells, everyone: Cells, renaming: Renaming) -> dict[str, str]:
+    """By old name, the new one of each cell whose name changes."""
+    if renaming is None:
+        return {}
+    given: Mapping[str, str | None]
+    if not isinstance(renaming, str | os.PathLike):
+        given = dict(renaming)
+    elif (text := os.fspath(renaming)) in cells.columns:
+        given = dict(zip(cells.names, cells.column(text), strict=True))
+    elif "{n}" in text:
+        digits = len(str(len(cells)))
+        numbered = enumerate(cells.names, 1)
+        given = {name: text.replace("{n}", f"{number:0{digits}}") for number, name in numbered}
+    else:
+        given = _read_names(Path(text).expanduser(), everyone)
+    olds = [everyone.names[row] for row in everyone.rows_of(given)]
+    news = dict(zip(olds, given.values(), strict=True))
+    names = {
+        old: cell_name(None, str(news[old]), "--rename-cells") if news.get(old) else old
+        for old in cells.names
+    }
+    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise InputError(f"--rename-cells would give several cells the name {twice[0]!r}.")
+    if unchanged := [repr(old) for old in cells.names if not news.get(old)]:
+        logger.warning("--rename-cells has no new name for %s.", listed(unchanged))
+    return {old: new for old, new in names.items() if old != new}
+
+
+def _read_names(path: Path, everyone: Cells) -> dict[str, str]:
+    """Old names in the first column and new ones in the second, with or without headings."""
+    from hiczarr.formats.tables import read_rows
+
+    if not path.exists():
+        raise InputError(
+            f"--rename-cells {str(path)!r} is no file and no column of the cell table. Give a "
+            "table of old and new names, a column of new names, or a pattern such as 'cell_{n}'."
+        )
+    rows, known = read_rows(path), set(everyone.names)
+    first = next((n for n, row in enumerate(rows[:10]) if known.intersection(row.fields[:1])), None)
+    if first is None:
+        raise InputError(f"{path} names no cell in its first column, where the old names belong.")
+    names: dict[str, str] = {}
+    for line, fields in rows[first:]:
+        if len(fields) < 2 or any(fields[2:]):
+            raise InputError(f"{path}, line {line}: give two columns, the old name and the new.")
+        if names.setdefault(fields[0], fields[1]) != fields[1]:
+            raise InputError(f"{path}, line {line}: {fields[0]!r} has two new names.")
+    return names

@@ -1,0 +1,168 @@
+"""Some cells of an ingest, and their per-cell results, as runs for another store."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hiczarr.dataset.batches import Batch
+from hiczarr.dataset.names import file_names
+from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
+from hiczarr.schema.store import SOURCE_STEPS, Run, digest_of
+from hiczarr.store.chunks import Grid, array_metadata
+from hiczarr.store.location import METADATA
+from hiczarr.store.reader import RunData
+from hiczarr.store.revision import Piece, Revision
+from hiczarr.store.store import Store
+
+_SHARED = "shared/"
+"""The group of a per-cell run whose arrays have no row for each cell."""
+_SPARSE = "nonzero"
+"""Beside an imputation's `bits`: for each block of cells, a value for each bit that is set."""
+
+
+def carried_batch(
+    store: Store, batch: Batch, renamed: Mapping[str, str], *, anonymous: bool = False
+) -> Revision:
+    """The chosen cells of one ingest, with no trace of its others.
+
+    If `anonymous`, the names of files and libraries go too, since they show the old names.
+    """
+    data, revision = store.read(batch.run), Revision.of(store, batch.run)
+    stored, sources = data.document(BatchCells), data.document(Sources)
+    names = [renamed.get(name, name) for name in batch.cells.names]
+    files = batch.cells.files if names == batch.cells.names else file_names(names)
+    cools = [revision.pieces[file] for file in batch.cells.files]
+    for file in stored.files:
+        del revision.pieces[file]
+    _take_rows(revision, data, batch)
+    revision.pieces.update(zip(files, cools, strict=True))
+    revision.put(batch.cells.model_copy(update={"names": names, "files": files}))
+
+    kept = _sources_of(sources, batch.kept)
+    if anonymous:
+        kept = kept.model_copy(update={"names": [f"file {n + 1}" for n in range(len(kept.names))]})
+    revision.put(kept)
+    revision.remove("skipped")
+    if anonymous or len(batch.kept) < batch.size:
+        revision.remove(Barcodes.key)  # A library's ledger counts all its barcodes.
+    recipe, gone = revision.recipe, set(sources.names) - set(kept.names)
+    digests = {name: digest for name, digest in recipe.digests.items() if name not in gone}
+    if (names, kept) != (stored.names, sources):
+        digests["(files)"] = digest_of([kept.model_dump(), names, [cool.file for cool in cools]])
+    parameters = recipe.parameters | ({"library": None} if anonymous else {})
+    revision.recipe = recipe.but(parameters=parameters, inputs={}, digests=digests)
+    contacts = sum(batch.cells.contacts)
+    revision.summary = {"cells": len(names), "contacts": contacts, "files": len(kept.names)}
+    return revision
+
+
+def _sources_of(sources: Sources, rows: np.ndarray) -> Sources:
+    """Only the files of these cells."""
+    of_cell = [sources.of_cell[row] for row in rows]
+    numbers = {old: new for new, old in enumerate(sorted({n for files in of_cell for n in files}))}
+    columns = {
+        name: [values[old] for old in numbers]
+        for name, values in sources
+        if isinstance(values, list) and len(values) == len(sources.names)
+    }
+    of_cell = [[numbers[old] for old in files] for files in of_cell]
+    return sources.model_copy(update=columns | {"of_cell": of_cell})
+
+
+def per_cell_runs(store: Store) -> dict[str, list[Run]]:
+    """By ingest, the results in which each cell's rows depend on that cell alone."""
+    batch_of = {run.id: run.id for run in store.runs("ingest")}
+    found: dict[str, list[Run]] = {run_id: [] for run_id in batch_of}
+    for record in store.lineage(run.id for run in store.runs()):
+        run = store.find(getattr(record.entry, "id", ""))
+        if run and run.step not in SOURCE_STEPS and not (run.recipe.uses or run.recipe.is_newer):
+            batches = {batch_of.get(parent) for parent in run.recipe.parents}
+            if len(batches) == 1 and (batch := batches.pop()):
+                batch_of[run.id] = batch
+                found[batch].append(run)
+    return found
+
+
+def carried_result(store: Store, run: Run, batch: Batch, ids: Mapping[str, str]) -> Revision:
+    """The chosen cells' part of a per-cell run. `ids` has the new id of each of its inputs."""
+    revision, count = Revision.of(store, run), len(batch.kept)
+
+    def recounted(fields: dict[str, Any]) -> dict[str, Any]:
+        """A summary, or a layout that says how many cells a run and a chunk have."""
+        limited = [name for name in ("cells", "block") if isinstance(fields.get(name), int)]
+        return fields | {name: min(fields[name], count) for name in limited}
+
+    revision.edit_documents(recounted)
+    _take_rows(revision, store.read(run), batch)
+    inputs = {role: tuple(map(ids.__getitem__, old)) for role, old in run.recipe.inputs.items()}
+    revision.recipe, revision.summary = run.recipe.but(inputs=inputs), recounted(run.summary)
+    return revision
+
+
+def _take_rows(revision: Revision, data: RunData, batch: Batch) -> None:
+    """Cut each array down to the chosen cells. Its chunks are made when they are read."""
+    if len(batch.kept) == batch.size:
+        return
+    arrays = [name for name in data.array_names() if not name.startswith(_SHARED)]
+    revision.remove(*arrays)
+    for name in arrays:
+        if _SPARSE in name.split("/")[-2:-1]:
+            continue
+        old = data.grid(name)
+        if old.shape[:1] != (batch.size,):
+            raise data.location.damaged(f"{data.path}/{name}", "has no row for each cell")
+        row = old.shape[1:]
+        step = max(1, old.chunk_bytes // max(1, old.dtype.itemsize * int(np.prod(row))))
+        blocks = np.split(batch.kept, range(step, len(batch.kept), step))
+        metadata = array_metadata((len(batch.kept), *row), (step, *row), old.dtype, old.compressed)
+        revision.pieces[f"{name}/{METADATA}"], grid = Piece.of(metadata), Grid.declared(metadata)
+        for (key, _, _), rows in zip(grid.cover(0, len(batch.kept)), blocks, strict=False):
+            revision.pieces[f"{name}/{key}"] = Piece(partial(_chunk, data, name, grid, rows))
+        group = name.removesuffix("bits") + _SPARSE
+        if name.endswith("/bits") and data.has(group):
+            for number, rows in enumerate(blocks):
+                revision.pieces.update(_sparse_block(data, name, group, number, rows))
+
+
+def _by_chunk(data: RunData, name: str, rows: np.ndarray) -> Iterator[tuple[int, Any, Any]]:
+    """Each stored block of rows that holds some of these: its number, its values and which."""
+    step = data.grid(name).chunk[0]
+    for number in np.unique(rows // step).tolist():
+        values = data.load(name, slice(number * step, (number + 1) * step))
+        yield number, values, rows[rows // step == number] % step
+
+
+def _chunk(data: RunData, name: str, grid: Grid, rows: np.ndarray) -> bytes:
+    parts = [values[wanted] for _, values, wanted in _by_chunk(data, name, rows)]
+    return bytes(grid.encode(np.concatenate(parts)))
+
+
+def _sparse_block(
+    data: RunData, bits: str, group: str, number: int, rows: np.ndarray
+) -> Iterator[tuple[str, Piece]]:
+    old = data.grid(f"{group}/0")
+    metadata = array_metadata(
+        (len(_sparse_values(data, bits, group, rows)),), None, old.dtype, old.compressed
+    )
+    grid = Grid.declared(metadata)
+    yield f"{group}/{number}/{METADATA}", Piece.of(metadata)
+    for key, _, among in grid.cover(0, grid.shape[0]):
+        read = partial(_sparse_chunk, data, bits, group, rows, grid, among[0])
+        yield f"{group}/{number}/{key}", Piece(read)
+
+
+def _sparse_values(data: RunData, bits: str, group: str, rows: np.ndarray) -> np.ndarray:
+    parts = []
+    for number, packed, wanted in _by_chunk(data, bits, rows):
+        counts = np.bitwise_count(packed).sum(axis=1, dtype=np.intp)
+        chosen = np.isin(np.arange(len(packed)), wanted)
+        parts.append(data.load(f"{group}/{number}")[np.repeat(chosen, counts)])
+    return np.concatenate(parts)
+
+
+def _sparse_chunk(
+    data: RunData, bits: str, group: str, rows: np.ndarray, grid: Grid, part: slice
+) -> bytes:
+    return bytes(grid.encode(_sparse_values(data, bits, group, rows)[part]))
