@@ -51,7 +51,7 @@ def test_corrected_labels_outdate_the_model_alone(atlas, cli):
     cells = hiczarr.cells(atlas)[["cell", "label"]]
     hiczarr.cells(atlas, cells=cells.assign(note="unrelated"))
     assert "OUTDATED" not in cli("info", atlas).out
-    cells.loc[0, "label"] = cells.label[cells.label != cells.label[0]].iloc[0]
+    cells.iloc[0, 1] = cells.label[cells.label != cells.label.iloc[0]].iloc[0]
     hiczarr.cells(atlas, cells=cells)
     outdated = {r.title: r.outdated for r in hiczarr.info(atlas).results if r.outdated}
     assert outdated == {"classify stack": ("column 'label' has changed",)}
