@@ -103,4 +103,4 @@ def _neighbours(scores: np.ndarray, asked: int | None) -> np.ndarray:
     count = min(asked or min(isqrt(len(scores)), _MOST_NEIGHBOURS), len(scores) - 1)
     if asked and count < asked:
         logger.info("With %d cells, each has %d neighbours, not %d.", len(scores), count, asked)
-    return nearest(scores, count)
+    return nearest(scores, count)[0]

@@ -71,7 +71,7 @@ def test_more_clusters_than_different_cells_are_refused():
 
 def test_the_graph_and_its_overlap_follow_their_definitions():
     scores, _ = blobs([20, 12], apart=1.5)
-    neighbours = nearest(scores, 5)
+    neighbours = nearest(scores, 5)[0]
     hoods = [{cell, *own} for cell, own in enumerate(neighbours)]
     expected = np.zeros((32, 32))
     for a, b in np.ndindex(32, 32):
@@ -93,7 +93,7 @@ def test_the_graph_and_its_overlap_follow_their_definitions():
 def test_settling_corrects_border_cells():
     scores, labels = blobs([200, 200], apart=3.5)
     noisy = np.where(np.random.default_rng(1).random(400) < 0.2, 1 - labels, labels)
-    assert np.mean(settle_borders(scores, nearest(scores, 20), noisy) == labels) > 0.97
+    assert np.mean(settle_borders(scores, nearest(scores, 20)[0], noisy) == labels) > 0.97
 
 
 def test_other_cells_join_their_nearest():
