@@ -191,13 +191,11 @@ def record_table(
     table = table or JoinedTable("cells", {})
     cells, values = Cells.of(job.store), table.values
     if not table.keep_spellings:
-        values = _under_stored_headings(values, [c for c in cells.columns if c not in drop])
-    stored = {name: {} if name in drop else _stored(cells, name) for name in values}
-    known = {cell for name in values for cell, old in stored[name].items() if old}
+        values = in_stored_spelling(cells, values, drop)
     if values:  # A correction need not list the cells that have their values already.
+        kept = (_stored(cells, name) for name in values if name not in drop)
+        known = {cell for column in kept for cell, old in column.items() if old}
         report_absent(table.source, cells.names, known.union(*values.values()))
-    if not table.keep_spellings:
-        values = {name: _one_spelling(name, new, stored[name]) for name, new in values.items()}
     force = force or table.by is not None  # Names for groups are given anew, never exported.
     applied: list[Edit] = []
     stale: list[Edit] = []
@@ -342,6 +340,15 @@ def _lines(edits: list[Edit], form: str) -> str:
 
 def _stored(cells: Cells, name: str) -> dict[str, str | None]:
     return dict(zip(cells.names, cells.column(name), strict=True)) if name in cells.columns else {}
+
+
+def in_stored_spelling(cells: Cells, values: Values, drop: Sequence[str] = ()) -> Values:
+    """With headings and values spelled as the store's, where they differ in case or spacing."""
+    values = _under_stored_headings(values, [name for name in cells.columns if name not in drop])
+    return {
+        name: _one_spelling(name, new, {} if name in drop else _stored(cells, name))
+        for name, new in values.items()
+    }
 
 
 def _under_stored_headings(values: Values, columns: Sequence[str]) -> Values:
