@@ -29,6 +29,8 @@ from hiczarr.steps.predict import predict
 from hiczarr.steps.predict.result import Prediction
 from hiczarr.steps.qc import qc
 from hiczarr.steps.report import report
+from hiczarr.steps.score import read_scores, score, stored_scores
+from hiczarr.steps.score.result import Scores
 from hiczarr.store.store import Store, Where
 
 _RESULTS_SHOWN = 20
@@ -50,6 +52,7 @@ class Study:
     classify = classify
     predict = predict
     cluster = cluster
+    score = score
     compare = compare
     report = report
     export = export
@@ -76,6 +79,11 @@ class Study:
 
     def comparison(self, name: str | None = None) -> Comparison:
         return Comparison.of(*self._stored("compare", name))
+
+    def scores(self, name: str | None = None) -> Scores:
+        """`name` may also be a kind, such as `compartments`."""
+        found = stored_scores(Store.open(self), name) if name else None
+        return found or read_scores(*self._stored("score", name))
 
     def _stored(self, step: str, name: str | None) -> tuple[Store, Run]:
         store = Store.open(self)

@@ -293,13 +293,17 @@ def exclusions(store: Store) -> dict[str, str]:
 
 
 def cluster_columns(store: Store) -> set[str]:
-    """The columns that hold clusters, and no value of a user's."""
+    return step_columns(store, ClusterParameters.step)
+
+
+def step_columns(store: Store, step: str) -> set[str]:
+    """The columns that hold the results of a step, and no value of a user's."""
     ours: dict[str, bool] = {}
     for run in store.runs("table"):
         change = run.parameters(TableParameters)
         for name in change.removed:
             ours.pop(name, None)
-        made = change.source == ClusterParameters.step and "values" in run.recipe.inputs
+        made = change.source == step and "values" in run.recipe.inputs
         ours |= dict.fromkeys(change.columns, made)
     return {name for name, made in ours.items() if made}
 

@@ -1,32 +1,53 @@
-"""Cells and their embeddings as AnnData, for scanpy."""
+"""Cells with their embeddings or scores as AnnData, for scanpy."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
+
+from hiczarr.formats.hdf5 import new_hdf5
 
 
 def write_h5ad(
     path: Path,
     cells: pd.DataFrame,
-    embeddings: Mapping[str, np.ndarray],
+    features: pd.DataFrame,
+    blocks: Iterable[np.ndarray | csr_matrix],
     provenance: Mapping[str, object],
+    embeddings: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """`cells` is indexed by name. The first embedding is also X, where scanpy looks unasked."""
+    """Both frames are indexed by name. X comes in `blocks` of rows, and is never held whole."""
     obs = cells.set_axis(_keys(list(cells)), axis=1).set_axis(cells.index.astype(object))
-    scores = next(iter(embeddings.values()), np.empty((len(obs), 0), np.float32))
-    components = [f"component_{number + 1}" for number in range(scores.shape[1])]
-    data = anndata.AnnData(
-        scores,
-        obs=obs,
-        var=pd.DataFrame(index=pd.Index(components, dtype=object)),
-        obsm=dict(embeddings),
-        uns={"hiczarr": dict(provenance)},
-    )
-    data.write_h5ad(path)
+    var = features.set_axis(features.index.astype(object))
+    uns = {"hiczarr": dict(provenance)}
+    data = anndata.AnnData(obs=obs, var=var, obsm=dict(embeddings or {}), uns=uns)
+    data.strings_to_categoricals()
+    with new_hdf5(path) as (file, check):
+        anndata.io.write_elem(file, "/", data)
+        for name in ("X", "raw"):  # Some versions write a mark for what is absent.
+            file.pop(name, None)
+        first = 0
+        for block in blocks:
+            if isinstance(block, np.ndarray):
+                _dense(file, data.shape)[first : first + len(block)] = block
+            elif first:
+                anndata.io.sparse_dataset(file["X"]).append(block)
+            else:
+                anndata.io.write_elem(file, "X", block, dataset_kwargs={"indptr_dtype": np.int64})
+            first += block.shape[0]
+            check()
+
+
+def _dense(file: h5py.File, shape: tuple[int, int]) -> h5py.Dataset:
+    if "X" not in file:
+        matrix = file.create_dataset("X", shape, np.float32)
+        matrix.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+    return file["X"]
 
 
 def _keys(names: list[str]) -> list[str]:

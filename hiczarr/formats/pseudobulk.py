@@ -1,68 +1,194 @@
-"""The sum of many cells as a `.cool` or `.mcool` file, in bounded memory."""
+"""The sum of many cells in bounded memory, and its balanced `.cool` or `.mcool` file."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
+import h5py
 import numpy as np
+from scipy.sparse import coo_array, csr_array, load_npz, save_npz
 
+from hiczarr.errors import InputError
 from hiczarr.formats.cool import encode
-from hiczarr.formats.pixels import Pixels
+from hiczarr.formats.hdf5 import new_hdf5
+from hiczarr.formats.pixels import MAX_COUNT, Pixels
 from hiczarr.genome import Genome
+from hiczarr.numerics import balancing
 
 HELD_PIXELS = 4_000_000
+_SLABS = 128
 _TILE = 256
 """HiGlass zooms out until the genome fits this many bins."""
 
 
-def add_pixels(parts: Sequence[Pixels]) -> Pixels:
-    if len(parts) == 1:
-        return parts[0]
-    keys = np.concatenate([part.bin1.astype(np.int64) << 32 | part.bin2 for part in parts])
-    return Pixels.from_keys(keys, np.concatenate([part.count for part in parts]))
+def as_matrix(bins: int, bin1: np.ndarray, bin2: np.ndarray, count: np.ndarray) -> csr_array:
+    """An upper triangle in genome-wide bins, with repeated pixels added up."""
+    wide = count.astype(np.float64 if count.dtype.kind == "f" else np.int64)
+    return coo_array((wide, (bin1, bin2)), (bins, bins)).tocsr()
 
 
-def write_sum(
-    path: Path,
-    parts: Iterable[Pixels],
-    genome: Genome,
-    resolution: int,
-    held: int = HELD_PIXELS,
-) -> None:
-    """Write the sum of the parts. A name ending in `.mcool` gets coarser resolutions too."""
-    with TemporaryDirectory(prefix=".sums-", dir=path.parent) as folder:
-        files = []
-        for number, pixels in enumerate(_partial_sums(parts, held)):
-            files.append(Path(folder, f"{number}.cool"))
-            files[-1].write_bytes(encode(pixels, genome, resolution))
-        whole = files[0]
-        if len(files) > 1:
-            import cooler
+@dataclass(frozen=True, eq=False)
+class Pseudobulk:
+    """An upper triangle as slabs of whole rows. One that is too large to hold lies in files."""
 
-            whole = Path(folder, "merged.cool")
-            with warnings.catch_warnings():
-                # cooler warns whenever the row that ends a buffer overfills it.
-                warnings.filterwarnings("ignore", ".*merge epochs will require")
-                cooler.merge_coolers(str(whole), [str(file) for file in files], mergebuf=held)
-        if path.suffix == ".mcool":
-            import cooler
+    genome: Genome
+    resolution: int
+    _slabs: dict[int, csr_array | Path]
+    _folder: Path
+    _held: int
 
-            cooler.zoomify_cooler(str(whole), str(path), _zoom_levels(genome, resolution), held)
-        else:
-            whole.replace(path)
+    @classmethod
+    @contextmanager
+    def summed(
+        cls,
+        parts: Iterable[csr_array],
+        genome: Genome,
+        resolution: int,
+        beside: Path,
+        held: int = HELD_PIXELS,
+    ) -> Iterator[Self]:
+        """Add up matrices from `as_matrix`. Any temporary files go in the folder `beside`."""
+        try:
+            beside.mkdir(exist_ok=True)
+            with TemporaryDirectory(prefix=".sums-", dir=beside) as folder:
+                slabs = _add(parts, genome.offsets(resolution)[-1], Path(folder), held)
+                yield cls(genome, resolution, slabs, Path(folder), held)
+        except OSError as error:
+            raise InputError(f"Cannot write in {beside}: {error.strerror or error}.") from None
+
+    def slabs(self) -> Iterator[tuple[int, csr_array]]:
+        return _loaded(self._slabs)
+
+    @contextmanager
+    def coarsened(self, resolution: int) -> Iterator["Pseudobulk"]:
+        if resolution == self.resolution:
+            yield self
+            return
+        fine, coarse = (np.array(self.genome.offsets(r)) for r in (self.resolution, resolution))
+        number = np.arange(fine[-1]) - np.repeat(fine[:-1], np.diff(fine))
+        target = np.repeat(coarse[:-1], np.diff(fine)) + number // (resolution // self.resolution)
+        pixels = ((first, slab.tocoo()) for first, slab in self.slabs())
+        parts = (
+            as_matrix(coarse[-1], target[first + p.row], target[p.col], p.data)
+            for first, p in pixels
+        )
+        with self.summed(parts, self.genome, resolution, self._folder, self._held) as bulk:
+            yield bulk
+
+    @cached_property
+    def balance(self) -> balancing.Balance:
+        kept: dict[int, csr_array | Path] = {}
+        for first, slab in self.slabs():
+            far = balancing.off_diagonal(first, slab)
+            kept[first] = (
+                far if len(self._slabs) == 1 else _saved(far, self._folder / f"far{first}")
+            )
+        return balancing.balance(lambda: _loaded(kept), self.genome.offsets(self.resolution))
+
+    def cis(self, bins: slice, reach: int | None = None) -> coo_array:
+        """One chromosome's pixels, as far as diagonal `reach`, in bins that count from 0."""
+        size, found = bins.stop - bins.start, []
+        ends = [*list(self._slabs)[1:], np.inf]
+        wanted = zip(self._slabs.items(), ends, strict=True)
+        slabs = {at: slab for (at, slab), end in wanted if at < bins.stop and end > bins.start}
+        for first, slab in _loaded(slabs):
+            top = max(bins.start - first, 0)
+            part = slab[top : bins.stop - first, bins].tocoo()
+            row = part.row + (first + top - bins.start)
+            near = part.col - row <= (size if reach is None else reach)
+            found.append((part.data[near], row[near], part.col[near]))
+        count, row, column = map(np.concatenate, zip(*found, strict=True))
+        return coo_array((count, (row, column)), (size, size))
+
+    def write(self, path: Path) -> None:
+        """A name ending in `.mcool` gets coarser resolutions too."""
+        with new_hdf5(path) as (file, check):
+            if path.suffix != ".mcool":
+                self._write(file, check)
+                return
+            file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
+            for level in _zoom_levels(self.genome, self.resolution):
+                with self.coarsened(level) as bulk:
+                    bulk._write(file.create_group(f"resolutions/{level}"), check)
+
+    def _write(self, group: h5py.Group, check: Callable[[], None]) -> None:
+        empty = encode(Pixels(*np.empty((3, 0), np.int32)), self.genome, self.resolution)
+        with h5py.File(io.BytesIO(empty)) as blank:
+            for key in ("bins", "chroms", "indexes/chrom_offset"):
+                blank.copy(key, group, key)
+            group.attrs.update(blank.attrs)
+        facts = [(s.nnz, s.sum(), s.data.max(initial=0)) for _, s in self.slabs()]
+        sizes, sums, largest = map(np.array, zip(*facts, strict=True))
+        count = np.float32 if sums.dtype.kind == "f" else np.int32
+        kinds = np.int32, np.int32, count if largest.max() <= MAX_COUNT else sums.dtype
+        packed = {"shuffle": True, "compression": 1}
+        columns = [
+            group.create_dataset(f"pixels/{name}", (sizes.sum(),), kind, chunks=True, **packed)
+            for name, kind in zip(("bin1_id", "bin2_id", "count"), kinds, strict=True)
+        ]
+        offsets = [np.zeros(1, np.int64)]
+        for first, slab in self.slabs():
+            done, pixels = offsets[-1][-1], slab.tocoo()
+            for column, values in zip(
+                columns, (first + pixels.row, pixels.col, pixels.data), strict=True
+            ):
+                column[done : done + slab.nnz] = values
+            offsets.append(done + slab.indptr[1:])
+            check()
+        group.create_dataset("indexes/bin1_offset", data=np.concatenate(offsets), **packed)
+        group.attrs.update(nnz=sizes.sum(), sum=sums.sum())
+        found = self.balance
+        group.create_dataset("bins/weight", data=found.weights, **packed).attrs.update(
+            tol=balancing.TOLERANCE,
+            min_nnz=balancing.LEAST_PIXELS,
+            min_count=0,
+            mad_max=balancing.MOST_DEVIATIONS,
+            cis_only=False,
+            ignore_diags=balancing.IGNORED_DIAGONALS,
+            scale=found.scale,
+            converged=found.variance < balancing.TOLERANCE,
+            var=found.variance,
+            divisive_weights=False,
+        )
 
 
-def _partial_sums(parts: Iterable[Pixels], held: int) -> Iterator[Pixels]:
-    """One sum of all the parts or, if that would be too large to hold, several."""
-    waiting: list[Pixels] = []
+def _add(
+    parts: Iterable[csr_array], bins: int, folder: Path, held: int
+) -> dict[int, csr_array | Path]:
+    """The sum whole or, once it passes `held` pixels, as files of `_SLABS` slabs."""
+    step, total, spills = -(-bins // _SLABS), csr_array((bins, bins), dtype=np.int64), 0
     for part in parts:
-        if sum(map(len, waiting)) > held:
-            waiting = [add_pixels(waiting)]
-            if 2 * len(waiting[0]) > held:
-                yield waiting.pop()
-        waiting.append(part)
-    yield add_pixels(waiting)
+        if total.nnz > held:
+            for first in range(0, bins, step):
+                _saved(total[first : first + step], folder / f"{first}-{spills}")
+            total, spills = part, spills + 1
+        else:
+            total = total + part
+    if not spills:
+        return {0: total}
+    slabs: dict[int, csr_array | Path] = {}
+    for first in range(0, bins, step):
+        slab = total[first : first + step]
+        for file in sorted(folder.glob(f"{first}-*")):
+            slab = slab + load_npz(file)
+            file.unlink()
+        slabs[first] = _saved(slab, folder / str(first))
+    return slabs
+
+
+def _saved(slab: csr_array, stem: Path) -> Path:
+    save_npz(stem.with_suffix(".npz"), slab, compressed=False)
+    return stem.with_suffix(".npz")
+
+
+def _loaded(slabs: dict[int, csr_array | Path]) -> Iterator[tuple[int, csr_array]]:
+    for first, slab in slabs.items():
+        yield first, load_npz(slab) if isinstance(slab, Path) else slab
 
 
 def _zoom_levels(genome: Genome, resolution: int) -> list[int]:

@@ -15,11 +15,12 @@ from h5py import h5a, h5d, h5f, h5g, h5o, h5p, h5t
 from hiczarr.errors import DamageError
 from hiczarr.formats.cool import encode
 from hiczarr.formats.cool_image import own_object
+from hiczarr.formats.hdf5 import new_hdf5
 from hiczarr.formats.pixels import Pixels
 from hiczarr.genome import Genome
 
 _SHARED = (b"bins/chrom", b"bins/start", b"bins/end", b"chroms")
-_OWN = (b"pixels/bin1_id", b"pixels/bin2_id", b"pixels/count", b"indexes/bin1_offset")
+_COLUMNS = (b"pixels/bin1_id", b"pixels/bin2_id", b"pixels/count", b"indexes/bin1_offset")
 _ROOT = ("bin-type", "bin-size", "nchroms", "nbins", "genome-assembly", "generated-by", "metadata")
 
 
@@ -31,7 +32,7 @@ def write_scool(
     Their chunks are copied without being inflated.
     """
     empty = encode(Pixels(*np.empty((3, 0), np.int32)), genome, resolution)
-    with h5py.File(path, "w", libver=("v110", "v110")) as out:
+    with new_hdf5(path, libver=("v110", "v110")) as (out, check):
         groups, blank = out.create_group("cells"), out.create_group("blank")
         with h5py.File(io.BytesIO(empty)) as cool:
             for key in ("bins", "chroms"):
@@ -51,6 +52,7 @@ def write_scool(
             pixels = _copy_pixels(name, image, cell)
             for attribute, value in ((b"nnz", pixels), (b"sum", contacts)):
                 h5a.open(cell, attribute).write(np.array(value, np.int64))
+            check()
         del out["blank"], out["offsets"]
         out.attrs.update({"format": "HDF5::SCOOL", "format-version": 1, "ncells": len(groups)})
 
@@ -62,13 +64,13 @@ def scool_name(name: str) -> str:
 
 
 def _copy_pixels(name: str, image: bytes, cell: h5g.GroupID) -> int:
-    """Copy a file's own columns, and nothing that it only points to. Gives their length."""
+    """Copy the columns that a file holds, and not what it only points to. Gives their length."""
     bare = h5p.create(h5p.OBJECT_COPY)
     bare.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
     try:
         with closing(h5f.open_file_image(image)) as cool:
-            columns = [own_object(cool, key) for key in _OWN]
-            for key, column in zip(_OWN, columns, strict=True):
+            columns = [own_object(cool, key) for key in _COLUMNS]
+            for key, column in zip(_COLUMNS, columns, strict=True):
                 if (
                     not isinstance(column, h5d.DatasetID)
                     or column.get_type().get_class() != h5t.INTEGER
@@ -77,8 +79,6 @@ def _copy_pixels(name: str, image: bytes, cell: h5g.GroupID) -> int:
                 h5o.copy(column, b".", cell, key, bare)
             (length,) = columns[0].shape
     except (OSError, KeyError, ValueError, RuntimeError) as error:
-        if getattr(error, "errno", None):  # The disk's fault, not the cell's.
-            raise
         raise DamageError(f"The .cool file of {name!r} cannot be copied: {error}.") from None
     return int(length)
 

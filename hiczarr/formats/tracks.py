@@ -70,7 +70,7 @@ def read_track(path: Path, genome: Genome) -> Track:
     if len(content) > MAX_BYTES:
         raise InputError(f"{shown} is over 1 GiB. Average it in bins of 1 kb or more first.")
     big = content.startswith(_BIG_MAGIC)
-    frame = _read_big(content, shown, genome) if big else _read_text(content, shown)
+    frame = _read_big(content, shown, genome) if big else read_intervals(content, shown)
     frame = match_intervals(frame, genome, shown)
     frame = frame[np.isfinite(frame["value"]) & (frame["end"] > frame["start"])]
     if frame.empty:
@@ -85,7 +85,7 @@ def is_track(path: Path) -> bool:
     if start.startswith(_BIG_MAGIC) or b"\0" in start:
         return start.startswith(_BIG_MAGIC)
     try:
-        head = _read_text(start[: start.rfind(b"\n") + 1] or start, str(path), values=False)
+        head = read_intervals(start[: start.rfind(b"\n") + 1] or start, str(path), values=False)
     except InputError:
         return False
     # A contact names a second chromosome, or gives two positions on one in any order.
@@ -182,7 +182,7 @@ def _damaged(shown: str, error: Exception) -> InputError:
     return InputError(f"{shown} is damaged or cut short ({error}). Copy or download it again.")
 
 
-def _read_text(content: bytes, shown: str, values: bool = True) -> pd.DataFrame:
+def read_intervals(content: bytes, shown: str, values: bool = True) -> pd.DataFrame:
     """The table, indexed by line. With `values`, a column `value` replaces the other columns."""
     if b"\0" in content:
         raise InputError(f"{shown} is not UTF-8 text, a bigWig or a bigBed.")

@@ -87,7 +87,13 @@ def _write(path: Path, markers: DataFrame, place: list[str], strands: list[str])
         **dict.fromkeys(strands, "."),
     )
     statistics = markers.drop(columns=[*place, "group"])
-    row = "\t".join(["{}"] * table.shape[1] + ["{:.4g}"] * statistics.shape[1]) + "\n"
+    row = (
+        "\t".join(
+            ["{}"] * table.shape[1]
+            + ["{:.4g}" if kind.kind == "f" else "{}" for kind in statistics.dtypes]
+        )
+        + "\n"
+    )
     table = table.join(statistics)
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as out:
         out.write("#" + "\t".join(table.columns) + "\n")

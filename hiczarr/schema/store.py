@@ -155,7 +155,7 @@ class Recipe(Model):
     @property
     def title(self) -> str:
         """The run in a few words, such as `impute schicluster`."""
-        choice = self.parameters.get("method") or self.parameters.get("model")
+        choice = next(filter(None, map(self.parameters.get, ("method", "model", "kind"))), None)
         if isinstance(choice, dict):
             choice = choice.get("name") or choice.get("method")
         return f"{self.step} {choice}" if choice else self.step

@@ -1,7 +1,7 @@
 """The verbs: each plans a run, computes it in partitions and commits it."""
 
 VERBS = (
-    *("ingest", "impute", "embed", "classify", "predict", "cluster", "compare"),
+    *("ingest", "impute", "embed", "classify", "predict", "cluster", "score", "compare"),
     *("report", "export", "cells", "qc", "info", "log", "tag", "copy", "verify", "gc"),
     *("simulate", "demo"),
 )

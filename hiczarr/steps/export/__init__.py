@@ -3,9 +3,9 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -16,22 +16,30 @@ from hiczarr.errors import InputError
 from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import Command, check_folder, check_out
 from hiczarr.formats.tsv import write_tsv
-from hiczarr.steps.markers import MarkerParameters
+from hiczarr.steps import score
+from hiczarr.steps.impute import ensure_imputation
+from hiczarr.steps.markers import MarkerParameters, find_markers
+from hiczarr.steps.score.annotation import File
 from hiczarr.text import counted, listed
 
-Target = Literal["h5ad", "cool", "scool", "pseudobulk", "markers"]
+Target = Literal["h5ad", "cool", "scool", "pseudobulk", "markers", "tracks"]
+Size = int | str | None
 
 logger = logging.getLogger(__name__)
 
 _CHOICE = {"cell", "passed_only"}
-_INDEX = "index.tsv"
+_GROUPS = {"by", "predictions", "resolution"}
 _OPTIONS = {
     "h5ad": {*_CHOICE, "embedding", "predictions"},
     "cool": {*_CHOICE, "imputation", "resolution", "max_distance"},
     "scool": {*_CHOICE, "resolution"},
-    "pseudobulk": {*_CHOICE, "by", "predictions", "resolution", "mcool"},
-    "markers": {"by", "predictions", "resolution", "max_distance", "fdr", "min_log2_fold"},
+    "pseudobulk": {*_CHOICE, *_GROUPS, "include_failed", "imputation", "max_distance", "mcool"},
+    "markers": {*_GROUPS, "max_distance", "fdr", "min_log2_fold", "track", "genes", "marker_genes"},
+    "tracks": {*_CHOICE, *_GROUPS, "include_failed", "track", "genes", "window"},
 }
+_INDEX = "index.tsv"
+_COMPARTMENT_FILES = {"compartments": "bedgraph", "eigenvectors": "tsv"}
+_INSULATION_FILES = {"insulation": "bedgraph", "boundaries": "bed"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,8 @@ class Export:
     files: tuple[Path, ...]
     contents: str
     """What they hold, in a few words."""
+    names: dict[str, str | None] = field(default_factory=dict)
+    """With lists of marker genes, each group's type, or None where no list stands out."""
 
 
 def export(
@@ -49,12 +59,17 @@ def export(
     by: str | None = None,
     cell: str | Sequence[str] | None = None,
     passed_only: bool = False,
+    include_failed: bool = False,
     embedding: str | None = None,
     imputation: str | None = None,
     predictions: str | None = None,
-    resolution: int | str | None = None,
-    max_distance: int | str | None = None,
+    resolution: Size = None,
+    max_distance: Size = None,
     mcool: bool = False,
+    track: File = None,
+    genes: File = None,
+    marker_genes: File = None,
+    window: Size = None,
     fdr: float | None = None,
     min_log2_fold: float | None = None,
     overwrite: bool = False,
@@ -63,71 +78,74 @@ def export(
     memory: Memory = None,
     workers: Workers = None,
 ) -> Export:
-    """Write cells, sums of cells or markers in another tool's format.
+    """Write cells, sums of cells, tracks or markers in another tool's format.
 
     Args:
         store: The store's path or URL.
-        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         to: `h5ad` for scanpy; `cool` for imputed cells; `scool` for the raw counts of all cells;
-            `pseudobulk` for sums of cells; `markers` for what sets each type apart.
+            `pseudobulk` for sums of cells; `tracks` for each group's compartments and
+            insulation; `markers` for what sets each group apart.
         out: The file or, where there are several, their folder.
-        by: For pseudobulks and markers, the column that groups the cells, or `predicted`. By
-            default the known types, else the predicted ones, else the clusters. An `out` that
-            names one `.cool` file sums all cells.
+        by: The column that groups the cells, or `predicted`. By default the known types, else
+            the predicted ones, else the clusters. An `out` that names one `.cool` file sums all.
         cell: Only the cells of these names.
-        passed_only: Leave out the cells that fail quality control. Markers always do.
+        passed_only: Leave out the cells that fail quality control, as groups do anyway.
+        include_failed: Put those cells in pseudobulks and tracks too.
         embedding: The run, by id, tag or method, that becomes X. By default the newest.
-        imputation: The run whose values become `.cool` files. By default the newest.
+        imputation: The run or method whose values are written. For `cool`, by default the newest.
         predictions: The `classify` or `predict` run to take types from. By default the newest.
         resolution: Coarsen to this bin size.
         max_distance: Keep only pixels this near the diagonal.
         mcool: Write pseudobulks at several resolutions, for HiGlass.
+        track: A track that is high in A, or a FASTA file. By default that of the newest scores.
+        genes: A GTF, GFF3 or BED file. By default the genes of the newest scores.
+        marker_genes: Lists of genes by type, from which to name the groups.
+        window: The insulation window of tracks. By default 10 bins.
         fdr: The markers' false discovery rate; 0.05 by default.
-        min_log2_fold: The least effect of a marker; 0.25 by default.
-        overwrite: Replace files that exist.
+        min_log2_fold: The least effect of a marker contact or region; 0.25 by default.
+        overwrite: Replace files even if this command did not write them.
+        where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
         dask_scheduler: Where the work runs. The files are written by this process.
         memory: The memory to stay within.
         workers: How many cores to use.
     """
-    _check_options(to, locals())
+    score.check_options("to", to, _OPTIONS, locals())
     testing = MarkerParameters.given(fdr=fdr, min_log2_fold=min_log2_fold)
     with Job.start(chosen(store, where), dask_scheduler, memory, workers=workers) as job:
         cells = Cells.of(job.store).required()
-        rows = _chosen(cells, [cell] if isinstance(cell, str) else cell, passed_only)
-        order = _Order(job, cells, rows, Path(out).expanduser(), overwrite)
+        names = [cell] if isinstance(cell, str) else cell
+        rows = np.arange(len(cells)) if names is None else np.unique(cells.rows_of(names))
+        if passed_only or ("include_failed" in _OPTIONS[to] and not include_failed):
+            rows = _passing(cells, rows, asked=passed_only)
+        if not len(rows):
+            raise InputError("No cell is left to export. `hiczarr qc` shows which cells pass.")
+        files = _Exporter(job, cells, rows, Path(out).expanduser(), overwrite, by, predictions)
         match to:
             case "h5ad":
-                return order.h5ad(embedding, predictions)
+                return files.h5ad(embedding)
             case "cool":
-                return order.imputed(imputation, resolution, max_distance)
+                return files.imputed(imputation, resolution, max_distance)
             case "scool":
-                return order.scool(resolution)
+                return files.scool(resolution)
             case "pseudobulk":
-                return order.pseudobulk(by, predictions, resolution, mcool)
+                return files.pseudobulk(imputation, resolution, max_distance, mcool)
+            case "tracks":
+                return files.tracks(resolution, window, track, genes)
             case "markers":
-                return order.markers(by, predictions, resolution, max_distance, testing)
+                return files.markers(resolution, max_distance, testing, track, genes, marker_genes)
 
 
-def _check_options(to: str, given: dict[str, object]) -> None:
-    if to not in _OPTIONS:
-        raise InputError(f"--to {to!r} is not one of {', '.join(get_args(Target))}.")
-    for name in sorted(set().union(*_OPTIONS.values()) - _OPTIONS[to]):
-        if given[name] is not None and given[name] is not False:
-            takers = " and ".join(target for target in _OPTIONS if name in _OPTIONS[target])
-            raise InputError(f"--{name.replace('_', '-')} applies to {takers}, not to {to}.")
-
-
-def _chosen(cells: Cells, names: Sequence[str] | None, passed_only: bool) -> np.ndarray:
-    rows = np.arange(len(cells)) if names is None else np.unique(cells.rows_of(names))
-    if passed_only:
-        rows = rows[cells.passed[rows]]
-    if not len(rows):
-        raise InputError("No cell is left to export. `hiczarr qc` shows which cells pass.")
-    return rows
+def _passing(cells: Cells, rows: np.ndarray, asked: bool) -> np.ndarray:
+    if not asked and (failed := int(np.sum(~cells.passed[rows]))):
+        logger.info(
+            "Leaving out %s that failed quality control. --include-failed keeps such cells.",
+            counted(failed, "cell"),
+        )
+    return rows[cells.passed[rows]]
 
 
 @dataclass(frozen=True)
-class _Order:
+class _Exporter:
     """Some cells and a destination. Each method checks all its paths before it starts work."""
 
     job: Job
@@ -135,25 +153,25 @@ class _Order:
     rows: np.ndarray
     out: Path
     overwrite: bool
+    by: str | None
+    predictions: str | None
 
-    def h5ad(self, embedding: str | None, predictions: str | None) -> Export:
+    def h5ad(self, embedding: str | None) -> Export:
         path = self._file()
         from hiczarr.steps.export.h5ad import export_h5ad
 
-        main = export_h5ad(self.job, self.cells, self.rows, path, embedding, predictions)
+        main = export_h5ad(self.job, self.cells, self.rows, path, embedding, self.predictions)
         return Export((path,), self._how_many + f", with {main} as X," * bool(main))
 
-    def scool(self, resolution: int | str | None) -> Export:
+    def scool(self, resolution: Size) -> Export:
         from hiczarr.steps.export.matrices import export_scool
 
         path = self._file()
         export_scool(self.job, self.cells, self.rows, path, resolution)
         return Export((path,), f"the raw counts of {self._how_many}")
 
-    def imputed(
-        self, name: str | None, resolution: int | str | None, max_distance: int | str | None
-    ) -> Export:
-        from hiczarr.steps.export.imputed import choose_imputation, export_imputed
+    def imputed(self, name: str | None, resolution: Size, max_distance: Size) -> Export:
+        from hiczarr.steps.export.matrices import chosen_imputation, export_imputed
 
         names = [self.cells.names[row] for row in self.rows]
         alone = self.out.suffix == ".cool"
@@ -161,55 +179,78 @@ class _Order:
             raise InputError(
                 f"{self.out} can hold one cell. Choose it with --cell, or name a folder."
             )
-        paths = [self._file()] if alone else self._named_files(names, ".cool")
-        imputation = choose_imputation(self.job, name, resolution, max_distance)
-        export_imputed(self.job, imputation, self.rows, paths)
+        paths = [self._file()] if alone else self._named_files(names, [".cool"])
+        parameters = chosen_imputation(self.job.store, name, resolution, max_distance)
+        export_imputed(self.job, ensure_imputation(self.job, parameters), self.rows, paths)
         if not alone:
             write_tsv(self.out / _INDEX, {"cell": names, "file": [path.name for path in paths]})
-        return Export(tuple(paths), f"{self._how_many} imputed by {imputation.parameters.method}")
+        return Export(tuple(paths), f"{self._how_many} imputed by {parameters.method}")
 
     def pseudobulk(
-        self, by: str | None, predictions: str | None, resolution: int | str | None, mcool: bool
+        self, name: str | None, resolution: Size, max_distance: Size, mcool: bool
     ) -> Export:
-        from hiczarr.steps.export.matrices import export_pseudobulks
+        from hiczarr.steps.export.matrices import chosen_imputation, pseudobulks
 
-        if self.out.suffix in (".cool", ".mcool"):
-            if by or predictions:
+        if max_distance and not name:
+            raise InputError("--max-distance applies to a pseudobulk only with --imputation.")
+        walk = chosen_imputation(self.job.store, name, resolution, max_distance) if name else None
+        if alone := self.out.suffix in (".cool", ".mcool"):
+            if self.by or self.predictions:
                 raise InputError(
                     f"--by gives a file for each value: name a folder, not {self.out}."
                 )
             if mcool and self.out.suffix != ".mcool":
                 raise InputError(f"With --mcool, name the file {self.out.with_suffix('.mcool')}.")
-            export_pseudobulks(self.job, self.cells, {self._file(): self.rows}, resolution)
-            return Export((self.out,), f"the sum of {self._how_many}")
-        by, groups = self._groups(by, predictions)
-        paths = self._named_files(list(groups), ".mcool" if mcool else ".cool")
-        sums = dict(zip(paths, groups.values(), strict=True))
-        export_pseudobulks(self.job, self.cells, sums, resolution)
-        sizes = [len(rows) for rows in groups.values()]
-        index = {"group": groups, "file": [path.name for path in paths], "cells": sizes}
-        write_tsv(self.out / _INDEX, index)
-        held = f"{counted(len(paths), 'sum')} of {counted(sum(sizes), 'cell')} by {by!r}"
-        return Export(tuple(paths), held)
+            paths, groups, held = [self._file()], {"": self.rows}, f"the sum of {self._how_many}"
+        else:
+            by, groups = self._groups()
+            paths = self._named_files(list(groups), [".mcool" if mcool else ".cool"])
+            held = f"{counted(len(paths), 'sum')} of {_cells_in(groups)} by {by!r}"
+        members, beside = list(groups.values()), paths[0].resolve().parent
+        sums = pseudobulks(self.job, self.cells, members, resolution, beside, walk)
+        for path, bulk in zip(paths, sums, strict=True):
+            bulk.write(path)
+        if not alone:
+            self._write_index(groups, paths)
+        return Export(tuple(paths), held + (f", imputed by {walk.method}," if walk else ""))
+
+    def tracks(self, resolution: Size, window: Size, track: File, genes: File) -> Export:
+        from hiczarr.steps.export.tracks import Tracks
+
+        tracks = Tracks.of(self.job, resolution, window)
+        by, groups = self._groups()
+        kinds = _COMPARTMENT_FILES | (_INSULATION_FILES if tracks.window else {})
+        paths = self._named_files(list(groups), [f".{kind}.{end}" for kind, end in kinds.items()])
+        phasing = tracks.phasing(self.rows, track, genes)
+        for number, (name, rows) in enumerate(groups.items()):
+            files = dict(zip(kinds, paths[number * len(kinds) :], strict=False))
+            tracks.write(self.cells, name, rows, files, phasing)
+        self._write_index(groups, paths[:: len(kinds)])
+        held = "compartments, insulation and boundaries" if tracks.window else "compartments"
+        return Export(tuple(paths), f"the {held} of {counted(len(groups), 'value')} of {by!r}")
 
     def markers(
         self,
-        by: str | None,
-        predictions: str | None,
-        resolution: int | str | None,
-        max_distance: int | str | None,
+        resolution: Size,
+        max_distance: Size,
         parameters: MarkerParameters,
+        *annotation: File,
     ) -> Export:
-        from hiczarr.formats.tsv import write_bed, write_bedpe
-        from hiczarr.steps.markers import find_markers
+        from hiczarr.steps.export.markers import MarkerFiles
+        from hiczarr.steps.markers import tested_groups
 
-        if self.out.suffix in (".bedpe", ".bed"):
-            paths = [self._file()]
-        else:
-            paths = check_folder(
-                self.out, ["markers.bedpe", "markers.bed"], self.overwrite, self._command
+        files = MarkerFiles(self.job, *annotation)
+        if self.out.suffix not in (".bedpe", ".bed"):
+            paths = check_folder(self.out, files.names, self.overwrite, self._command)
+        elif files.track or files.lists:
+            raise InputError(
+                f"--track and --marker-genes give several files: name a folder, not {self.out}."
             )
-        by, groups = self._groups(by, predictions)
+        else:
+            paths = [self._file()]
+        by, groups = self._groups()
+        groups = tested_groups(self.cells, by, groups)
+        scores = score.compartments_for(self.job, files.track) if len(paths) > 2 else None
         found = find_markers(
             self.job,
             by,
@@ -220,17 +261,14 @@ class _Order:
         )
         if found.contacts.empty and found.regions.empty:
             logger.info(
-                "No marker stands out. Shallow cells may show some at a coarser --resolution."
+                "No contact stands out. Shallow cells may show some at a coarser --resolution."
             )
-        held = []
-        for path in paths:
-            if path.suffix == ".bedpe":
-                write_bedpe(path, found.contacts)
-                held.append(counted(len(found.contacts), "marker contact"))
-            else:
-                write_bed(path, found.regions)
-                held.append(counted(len(found.regions), "marker region"))
-        return Export(tuple(paths), f"{' and '.join(held)} of {len(found.groups)} values of {by!r}")
+        held = [files.write_contacts(found, path) for path in paths[:2]]
+        names: dict[str, str | None] = {}
+        if scores:
+            more, names = files.write_scores(scores, by, groups, self.out, parameters.fdr)
+            held += more
+        return Export(tuple(paths), f"{listed(held)} of {len(groups)} values of {by!r}", names)
 
     @property
     def _how_many(self) -> str:
@@ -243,35 +281,38 @@ class _Order:
     def _file(self) -> Path:
         return check_out(self.out, overwrite=self.overwrite, by=self._command)
 
-    def _named_files(self, names: Sequence[str], suffix: str) -> list[Path]:
-        files = [name.removesuffix(".cool") + suffix for name in file_names(names)]
+    def _named_files(self, names: Sequence[str], suffixes: Sequence[str]) -> list[Path]:
+        files = [name.removesuffix(".cool") + end for name in file_names(names) for end in suffixes]
         return check_folder(self.out, [*files, _INDEX], self.overwrite, self._command)[:-1]
 
-    def _groups(self, by: str | None, predictions: str | None) -> tuple[str, dict[str, np.ndarray]]:
+    def _write_index(self, groups: dict[str, np.ndarray], paths: Sequence[Path]) -> None:
+        files, sizes = [path.name for path in paths], map(len, groups.values())
+        write_tsv(self.out / _INDEX, {"group": groups, "file": files, "cells": sizes})
+
+    def _groups(self) -> tuple[str, dict[str, np.ndarray]]:
         """The grouping column, and the chosen cells that have each of its values."""
-        from hiczarr.dataset.labelling import chosen_labelling
+        from hiczarr.dataset.exported import exported_labelling, groups_by
         from hiczarr.dataset.naming import PREDICTED, chosen_column
-        from hiczarr.steps.export.annotations import groups_by
 
         store, cells = self.job.store, self.cells
-        if not by:
-            by = (
-                PREDICTED
-                if predictions
-                else chosen_column(store, cells, chosen_labelling(store, None))
-            )
+        by = self.by or (PREDICTED if self.predictions else None)
+        by = by or chosen_column(store, cells, exported_labelling(store, cells, None))
         if by is None:
             columns = listed(map(repr, cells.columns), 20) or "none"
             raise InputError(
                 f"Name the column that groups the cells with --by (the cell table has {columns}), "
                 "or make groups with `hiczarr cluster` or `hiczarr predict`."
             )
-        wanted = np.isin(np.arange(len(self.cells)), self.rows)
+        wanted = np.isin(np.arange(len(cells)), self.rows)
         groups = {
-            value: chosen
-            for value, rows in groups_by(store, cells, by, predictions).items()
-            if value is not None and len(chosen := rows[wanted[rows]])
+            value: members
+            for value, rows in groups_by(store, cells, by, self.predictions).items()
+            if value is not None and len(members := rows[wanted[rows]])
         }
         if not groups:
             raise InputError(f"None of these cells has a value in the column {by!r}.")
         return by, groups
+
+
+def _cells_in(groups: dict[str, np.ndarray]) -> str:
+    return counted(sum(map(len, groups.values())), "cell")

@@ -15,9 +15,10 @@ from hiczarr.dataset.counts import Counts
 from hiczarr.dataset.rows import in_blocks
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
-from hiczarr.genome import Genome, parse_size
+from hiczarr.genome import parse_size
 from hiczarr.schema.base import Parameters
 from hiczarr.steps.markers.enrichment import Features, Tally, enrichment, false_discovery_rates
+from hiczarr.steps.score.annotation import bin_frame
 from hiczarr.text import listed
 
 logger = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ def find_markers(
     """
     store, parameters = job.store, parameters or MarkerParameters.given()
     cells = Cells.of(store).required()
-    tested = _tested(cells, column, cells.groups(column) if groups is None else groups)
+    tested = tested_groups(cells, column, cells.groups(column) if groups is None else groups)
     default = -(-_DEFAULT_RESOLUTION // store.resolution) * store.resolution
     counts = Counts.of(store, resolution or default)
     reach = parse_size(max_distance) // counts.resolution if max_distance else None
@@ -85,7 +86,7 @@ def find_markers(
     # Deeper cells are scaled down to the median, or a few of them would speak for their group.
     typical = np.median(cells.cis[np.concatenate(list(tested.values()))])
     weights = np.minimum(1, typical / np.maximum(cells.cis, 1))
-    blocks = [(value, own) for value, rows in tested.items() for own in in_blocks(rows, _BLOCK)]
+    blocks = [(value, part) for value, rows in tested.items() for part in in_blocks(rows, _BLOCK)]
     parts = job.stream(
         partial(_tally, counts, reach),
         [(rows, weights[rows]) for _, rows in blocks],
@@ -97,13 +98,13 @@ def find_markers(
         tallies[value] = tallies[value] + part if value in tallies else part
     total = reduce(add, tallies.values())
 
-    place = _Places(store.genome, counts.resolution, features)
+    bins = bin_frame(store.genome, counts.resolution)
     contacts, regions = [], []
-    for value, own in tallies.items():
-        found = _significant(features, own, total - own, parameters)
+    for value, group in tallies.items():
+        found = _significant(features, group, total - group, parameters)
         found.insert(0, "group", value)
-        contacts.append(place.contacts(found[found.index < features.pixels]))
-        regions.append(place.regions(found[found.index >= features.pixels]))
+        contacts.append(_contacts(found[found.index < features.pixels], features, bins))
+        regions.append(_regions(found[found.index >= features.pixels], features, bins))
     return Markers(
         column=column,
         resolution=counts.resolution,
@@ -113,7 +114,8 @@ def find_markers(
     )
 
 
-def _tested(cells: Cells, column: str, groups: Groups) -> dict[str, np.ndarray]:
+def tested_groups(cells: Cells, column: str, groups: Groups) -> dict[str, np.ndarray]:
+    """The cells that pass, of each group that has enough of them."""
     usable = cells.passed & (cells.cis > 0)
     passing = {value: rows[usable[rows]] for value, rows in groups.items() if value is not None}
     tested = {value: rows for value, rows in passing.items() if len(rows) >= MIN_CELLS}
@@ -141,11 +143,11 @@ def _tally(counts: Counts, reach: int | None, block: tuple[np.ndarray, np.ndarra
 
 
 def _significant(
-    features: Features, own: Tally, rest: Tally, parameters: MarkerParameters
+    features: Features, group: Tally, rest: Tally, parameters: MarkerParameters
 ) -> pd.DataFrame:
     """The features that mark one group, indexed by their numbers."""
-    result = enrichment(own, rest, features.stratum)
-    seen = np.flatnonzero(own.detected + rest.detected)
+    result = enrichment(group, rest, features.stratum)
+    seen = np.flatnonzero(group.detected + rest.detected)
     fdr = np.ones(len(features))
     for family in np.split(seen, [np.searchsorted(seen, features.pixels)]):
         fdr[family] = false_discovery_rates(result.p[family])
@@ -154,7 +156,7 @@ def _significant(
     columns = {
         "log2_fold": result.log2_fold[found],
         "fdr": fdr[found],
-        "share_in": own.detected[found] / own.cells,
+        "share_in": group.detected[found] / group.cells,
         "share_out": rest.detected[found] / rest.cells,
     }
     return pd.DataFrame(columns, index=found).sort_values(
@@ -162,37 +164,22 @@ def _significant(
     )
 
 
-@dataclass(frozen=True)
-class _Places:
-    """Turns features' numbers into genomic intervals."""
+def _contacts(found: pd.DataFrame, features: Features, bins: pd.DataFrame) -> pd.DataFrame:
+    ends = (
+        bins.iloc[numbers].add_suffix(str(end))
+        for end, numbers in enumerate(features.bins_of(found.index.to_numpy()), 1)
+    )
+    return pd.concat([part.reset_index(drop=True) for part in (*ends, found)], axis=1)
 
-    genome: Genome
-    resolution: int
-    features: Features
 
-    def contacts(self, found: pd.DataFrame) -> pd.DataFrame:
-        bin1, bin2 = self.features.bins_of(found.index.to_numpy())
-        ends = [self._intervals(bin1).add_suffix("1"), self._intervals(bin2).add_suffix("2")]
-        return pd.concat([*ends, found.reset_index(drop=True)], axis=1)
-
-    def regions(self, found: pd.DataFrame) -> pd.DataFrame:
-        """Runs of adjacent bins, joined."""
-        bins = found.index.to_numpy() - self.features.pixels
-        table = pd.concat([self._intervals(bins), found.reset_index(drop=True)], axis=1)
-        # Along a run, a bin's number and its rank rise together.
-        run = bins - bins.argsort().argsort() + self.features.chromosome[bins]
-        joined = table.groupby(run, sort=False).agg(
-            {"chrom": "first", "start": "min", "end": "max"}
-            | dict.fromkeys(("group", "log2_fold", "fdr"), "first")
-        )
-        return joined.reset_index(drop=True)
-
-    def _intervals(self, bins: np.ndarray) -> pd.DataFrame:
-        chromosome = self.features.chromosome[bins]
-        names = np.array([c.name for c in self.genome.chromosomes], object)
-        lengths = np.array([c.length for c in self.genome.chromosomes])
-        start = (
-            bins - np.array(self.genome.offsets(self.resolution))[chromosome]
-        ) * self.resolution
-        end = np.minimum(start + self.resolution, lengths[chromosome])
-        return pd.DataFrame({"chrom": names[chromosome], "start": start, "end": end})
+def _regions(found: pd.DataFrame, features: Features, bins: pd.DataFrame) -> pd.DataFrame:
+    """Runs of adjacent bins, joined."""
+    numbers = found.index.to_numpy() - features.pixels
+    table = pd.concat([part.reset_index(drop=True) for part in (bins.iloc[numbers], found)], axis=1)
+    # Along a run, a bin's number and its rank rise together.
+    run = numbers - numbers.argsort().argsort() + features.chromosome[numbers]
+    joined = table.groupby(run, sort=False).agg(
+        {"chrom": "first", "start": "min", "end": "max"}
+        | dict.fromkeys(("group", "log2_fold", "fdr"), "first")
+    )
+    return joined.reset_index(drop=True)

@@ -34,9 +34,9 @@ class Tally:
         features, strata = np.zeros((4, len(stratum))), np.zeros((3, stratum.max() + 1))
         number = 0
         for feature, count in cells:
-            own = stratum[feature]
-            exposure = np.bincount(own, count, strata.shape[1])
-            terms = (count, count * count, count * exposure[own], np.ones(len(count)))
+            of_feature = stratum[feature]
+            exposure = np.bincount(of_feature, count, strata.shape[1])
+            terms = (count, count * count, count * exposure[of_feature], np.ones(len(count)))
             for sums, term in zip(features, terms, strict=True):
                 np.add.at(sums, feature, term)
             strata += (exposure, exposure * exposure, exposure > 0)

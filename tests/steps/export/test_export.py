@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import hiczarr
-from hiczarr.formats.pixels import Pixels
-from hiczarr.formats.pseudobulk import write_sum
+from hiczarr.formats.pseudobulk import Pseudobulk, as_matrix
 from hiczarr.steps.simulate import GENOME
 
 
@@ -58,11 +57,23 @@ def test_an_mcool_holds_coarser_levels(ingested, tmp_path):
 
 
 def test_a_sum_too_large_to_hold_is_the_same(tmp_path):
-    rng = np.random.default_rng(0)
-    parts = [Pixels.summed(*rng.integers(100, size=(2, 500)), np.ones(500, int)) for _ in range(8)]
-    write_sum(tmp_path / "held.cool", parts, GENOME, 10**6)
-    write_sum(tmp_path / "spilled.cool", parts, GENOME, 10**6, held=1200)
-    np.testing.assert_array_equal(pixels(tmp_path / "spilled.cool"), pixels(tmp_path / "held.cool"))
+    rng, bins = np.random.default_rng(0), GENOME.offsets(10**6)[-1]
+    ends = np.sort(rng.integers(bins, size=(8, 2, 5000)), axis=1)
+    parts = [as_matrix(bins, *pair, np.ones(5000, int)) for pair in ends]
+    found = []
+    for held in (10**6, 9000):
+        with Pseudobulk.summed(parts, GENOME, 10**6, tmp_path, held) as bulk:
+            bulk.write(tmp_path / f"{held}.cool")
+            with bulk.coarsened(3 * 10**6) as coarse:
+                matrices = (
+                    bulk.cis(slice(100, 170), 9).toarray(),
+                    coarse.cis(slice(0, 30)).toarray(),
+                )
+        written = cooler.Cooler(str(tmp_path / f"{held}.cool"))
+        found.append((*matrices, written.pixels()[:], written.bins()["weight"][:]))
+    for whole, spilled in zip(*found, strict=True):
+        np.testing.assert_allclose(spilled, whole, rtol=1e-9)
+    assert found[0][2]["count"].sum() == 40_000
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -204,11 +215,11 @@ def test_nothing_is_overwritten_unasked(cli, analysed, tmp_path, to, out, presen
     ("arguments", "message"),
     [
         (("--to", "loom"), "not one of h5ad"),
-        (("--to", "scool", "--by", "label"), "--by applies to pseudobulk and markers"),
+        (("--to", "scool", "--by", "label"), "--by applies to pseudobulk, markers and tracks"),
         (("--to", "pseudobulk", "--by", "typo"), "no column 'typo'"),
         (("--to", "pseudobulk", "--by", "predicted"), "needs predictions"),
         (("--to", "pseudobulk", "--resolution", "500kb"), "500kb"),
-        (("--to", "h5ad", "--embedding", "decay"), "no decay embedding"),
+        (("--to", "h5ad", "--embedding", "typo"), "no run or tag named 'typo'"),
         (("--to", "cool", "--cell", "nobody"), "no cell 'nobody'"),
     ],
 )

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import hiczarr
+from hiczarr.dataset.cells import group_rows
 from hiczarr.execution.job import Job
 from hiczarr.steps.markers import find_markers
 
@@ -29,13 +30,12 @@ def test_regions_are_whole_runs_of_bins(ingested):
     assert (regions["end"] - regions["start"]).max() > 3_000_000
 
 
-def test_shuffled_labels_mark_next_to_nothing(study):
-    table = hiczarr.cells(study)[["cell", "label"]]
+def test_shuffled_labels_mark_next_to_nothing(ingested):
+    table = hiczarr.cells(ingested)[["cell", "label"]]
     total = 0
     for seed in range(5):
         shuffled = np.random.default_rng(seed).permutation(table["label"])
-        hiczarr.cells(study, cells=table.assign(label=shuffled))
-        found = markers(study, "label")
+        found = markers(ingested, "label", groups=group_rows(shuffled))
         total += len(found.contacts) + len(found.regions)
     assert total <= 2
 
