@@ -26,7 +26,7 @@ from hiczarr.reporting.chart import (
     styled,
 )
 from hiczarr.reporting.explorer import Ring, View
-from hiczarr.reporting.palette import COLOURS, INK, Groups, Look
+from hiczarr.reporting.palette import COLOURS, FAINT, INK, Groups, Look
 from hiczarr.text import percent
 
 _MOST_NAMED = 60
@@ -74,6 +74,9 @@ def matrix(
     axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
+    rules = {"color": FAINT, "lw": 0.4, "zorder": 0, "clip_on": False}
+    for draw, count, length in ((axes.hlines, *values.shape), (axes.vlines, *values.shape[::-1])):
+        draw(np.arange(0, count + 1, 1 if named else count) - 0.5, -0.5, length - 0.5, **rules)
     size = 9 if len(columns) <= 12 else 8 if len(columns) <= 30 else 6.5
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(len(across)), across, size=size, **slant)

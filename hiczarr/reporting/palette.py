@@ -12,7 +12,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#2
 _PALETTES = (
     COLOURS,
     ("#332288", "#cc6677", "#117733", "#ddcc77", "#882255", "#88ccee", "#999933", "#aa4499"),
-    ("#77aadd", "#ee8866", "#5c3a1a", "#bbcc33", "#6a00f4", "#99ddff", "#e4003a", "#00464d"),
+    ("#77aadd", "#ee8866", "#7f4f24", "#bbcc33", "#6a00f4", "#99ddff", "#ff0080", "#00464d"),
 )
 """Each shape takes the next of these, since the dots of a large study are too small for shapes."""
 INK, MUTED, FAINT = "#1f2933", "#66727f", "#cfd4da"

@@ -251,11 +251,11 @@ def _accuracy_findings(section: Section, name: str, result: Evaluation) -> None:
         f"The {name} names the right one of {len(result.classes)} types for {percent(right)} of "
         f"{counted(result.cells, 'held-out cell')}{others}."
     )
-    counting = ", counting the unknown cells too," * bool(result.unknown)
+    counting = ", even where it gives unknown" * bool(result.unknown)
     section.find(
-        f"The most likely type by the {name}{counting} is right for {percent(accuracy.value)} "
-        f"({100 * result.confidence:g}% interval {percent(accuracy.low)} to "
-        f"{percent(accuracy.high)}). Depth alone would get "
+        f"Going by each cell's most likely type{counting}, the {name} is right for "
+        f"{percent(accuracy.value)} ({100 * result.confidence:g}% interval "
+        f"{percent(accuracy.low)} to {percent(accuracy.high)}). Depth alone would get "
         f"{percent(result.depth_baseline.accuracy.value)} right, and always naming the commonest "
         f"type {percent(result.majority_baseline.accuracy.value)}."
     )

@@ -17,6 +17,8 @@ from hiczarr.text import counted
 POSITION = 20
 _PREVIEW_CELLS = 1000
 _LEAST_PREVIEWED = 4
+_LEAST_LAID_OUT = 20
+_UMAP = "For display, the cells' nearest-neighbour graph was laid out by igraph's UMAP."
 
 
 def sections(subject: Subject) -> Iterator[Section]:
@@ -45,10 +47,35 @@ def sections(subject: Subject) -> Iterator[Section]:
         scores = np.where(_present(scores)[:, None], scores, np.nan)
         views = [View("component", scores[:, :MAX_COMPONENTS])]
         caption = "Types that overlap in two components may be apart in others."
+        if (layout := _layout(subject, section, scores)) is not None:
+            views.insert(0, View("UMAP", layout))
+            caption = (
+                "UMAP keeps each cell near those most like it. The distances between groups, and "
+                "their sizes, mean little."
+            )
         draw = partial(scatter, views[0], subject.groups)
         explorer = Explorer(views, subject.groups.title)
         section.blocks.append(Plot("embedding", "Map of the cells", caption, draw, explorer))
     yield section
+
+
+def _layout(subject: Subject, section: Section, scores: np.ndarray) -> np.ndarray | None:
+    """The clustering's stored layout, which `export` writes too, or else one of these scores."""
+    from hiczarr.numerics.layout import umap_layout
+
+    run, shown = subject.clustering, subject.embedding
+    if run and shown and (data := subject.store.read(run)).has("layout"):
+        same = shown.id in run.recipe.inputs["embedding"]
+        if same or not (subject.choices.embedding or subject.changes.since(run)):
+            which = "this embedding" if same else "the embedding that was clustered"
+            corrected = ", after batch correction" * bool(run.recipe.parameters["batch"])
+            section.introduction += f" The UMAP is of {which}{corrected}."
+            section.methods.append(_UMAP)
+            return subject.cells.aligned(data.load("layout"), run)
+    if _present(scores).sum() < _LEAST_LAID_OUT or scores.shape[1] <= 2:
+        return None
+    section.methods.append(_UMAP)
+    return umap_layout(scores)
 
 
 def _present(scores: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def sections(subject: Subject) -> Iterator[Section]:
     section.introduction = sentence(describe_rules(cells.rules))
     if not cells.passed.all():
         section.introduction += (
-            " A cell that fails is left out of training and scoring, but still gets a prediction."
+            " It is then left out of training and scoring, but still gets a prediction."
         )
     dropped = sum((dropped_rows(subject.store.read(b.run)) for b in cells.batches), Counter[str]())
     kept = sum(sum(batch_cells(subject.store.read(b.run)).rows_kept) for b in cells.batches)
@@ -77,7 +77,8 @@ def _cell_findings(section: Section, subject: Subject) -> None:
         )
         return
     causes = [
-        f"{broken.sum():,} {rule if rule.startswith('excluded') else f'with {rule}'}"
+        f"{broken.sum():,} "
+        + (f"{rule.replace(': ', ' (', 1)})" if rule.startswith("excluded: ") else f"with {rule}")
         for rule, broken in cells.broken_rules.items()
         if broken.any()
     ]

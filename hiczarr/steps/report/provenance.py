@@ -1,6 +1,8 @@
 """How the results were made: in words, as commands, and run by run."""
 
 from collections.abc import Iterator, Sequence
+from inspect import signature
+from types import ModuleType
 
 from hiczarr.dataset.quality import describe_rules
 from hiczarr.dataset.subject import Subject
@@ -59,7 +61,13 @@ def _methods(subject: Subject, shown: Sequence[Run]) -> Iterator[str]:
         )
     for entry in (record.entry for record in records):
         if isinstance(entry, Run | Citation) and (module := methods_module(entry.recipe.step)):
-            yield from [module.describe(entry.recipe)] if hasattr(module, "describe") else ()
+            yield from _described(module, entry)
+
+
+def _described(module: ModuleType, entry: Run | Citation) -> Iterator[str]:
+    """A verb's `describe` takes the recipe and, if it needs it, the run's summary."""
+    if describe := getattr(module, "describe", None):
+        yield describe(*(entry.recipe, entry.summary)[: len(signature(describe).parameters)])
 
 
 def _commands(subject: Subject, told: list[Record], name: str) -> Passage:
