@@ -9,7 +9,7 @@ from hiczarr.schema.base import Document, Parameters
 from hiczarr.schema.impute import ImputeParameters, Size
 from hiczarr.schema.methods import EMBEDDINGS as METHODS
 from hiczarr.schema.methods import IMPORTED as IMPORTED
-from hiczarr.schema.methods import choices
+from hiczarr.schema.methods import SHARE, choices
 from hiczarr.schema.store import MAX_BINS
 
 MAX_COMPONENTS = 1000
@@ -97,6 +97,8 @@ class EmbedParameters(Parameters):
             raise ValueError(f"The method {self.method} uses no --imputation; pca and kpca do.")
         if self.imputation and self.method == "raw-pca" and self.imputation.method != "none":
             raise ValueError("raw-pca embeds the counts as they are; pca embeds an --imputation.")
+        if self.solver == "streamed" and self.share not in (None, SHARE, 1):
+            raise ValueError("The streamed solver has one stage; --share needs --solver landmark.")
         if self.landmarks and self.solver not in (None, "auto", "streamed", "landmark"):
             raise ValueError(f"--landmarks has no meaning for the {self.solver} solver.")
         return self
@@ -108,7 +110,13 @@ class EmbedParameters(Parameters):
     @property
     def staged(self) -> bool:
         """Whether each chromosome is reduced before they are joined."""
-        return self.method == "raw-pca" or (self.share is not None and self.share < 1)
+        reduced = self.method == "raw-pca" or (self.share is not None and self.share < 1)
+        return reduced and self.solver != "streamed"
+
+    @property
+    def wanted(self) -> int:
+        """The components to solve for. `raw-pca` drops its first, which is the cells' depth."""
+        return self.components + (self.method == "raw-pca")
 
 
 def _implied_method(given: dict[str, Any]) -> str:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 IMPORTED = "imported"
+SHARE = 0.2
+"""Of each chromosome's components, what scHiCluster's first stage keeps."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ EMBEDDINGS = {
     ),
     "kpca": EmbeddingMethod("pca", f"kernel {_PCA}", "schicstackl", _KERNEL | _SOLVED),
     "raw-pca": EmbeddingMethod(
-        "pca", f"{_PCA} of the logarithm of their raw counts", "none", {"share": 0.2, **_SOLVED}
+        "pca", f"{_PCA} of the logarithm of their raw counts", "none", {"share": SHARE, **_SOLVED}
     ),
     "decay": EmbeddingMethod(
         "decay", f"{_PCA} of each chromosome's contacts by distance", options=_SAMPLED

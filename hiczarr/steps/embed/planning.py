@@ -5,6 +5,7 @@ from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.schema.embed import EXACT_CELLS, LANDMARKS, METHODS, EmbedParameters
 from hiczarr.schema.impute import ImputeParameters, coarser_resolution, require_two_bins
+from hiczarr.schema.methods import SHARE
 from hiczarr.steps.embed.protocol import Problem
 from hiczarr.steps.impute import size_clash
 from hiczarr.store.store import Store
@@ -38,10 +39,11 @@ def resolve_parameters(parameters: EmbedParameters, store: Store, fitted: int) -
     require_two_bins(chosen, imputation.resolution or store.resolution)
     share, solver, landmarks = parameters.share, parameters.solver, parameters.landmarks
     if parameters.method == "pca" and share is None:
-        share = 0.2 if imputation.walks else 1.0
+        share = SHARE if imputation.walks else 1.0
     staged = parameters.model_copy(update={"share": share}).staged
     if solver == "auto" and (landmarks or fitted > EXACT_CELLS):
-        solver = "landmark"
+        # With so many cells the usual first stage keeps all that counts, so it can be left out.
+        solver = "landmark" if landmarks or share not in (None, SHARE, 1) else "streamed"
     elif solver in ("auto", "truncated"):
         truncate = staged and (solver == "truncated" or fitted > TRUNCATED_CELLS)
         solver = "truncated" if truncate else "exact"
@@ -49,9 +51,9 @@ def resolve_parameters(parameters: EmbedParameters, store: Store, fitted: int) -
         "imputation": imputation,
         "resolution": imputation.resolution,
         "max_distance": imputation.max_distance,
-        "share": share,
+        "share": 1.0 if share and solver == "streamed" else share,
         "solver": solver,
-        "landmarks": (landmarks or LANDMARKS) if solver == "landmark" else None,
+        "landmarks": (landmarks or LANDMARKS) if solver in ("landmark", "streamed") else None,
     }
     return parameters.model_copy(update=resolved)
 

@@ -37,7 +37,7 @@ def imputed_cells(store: Store, recipe: Recipe) -> Batch:
 class Imputation:
     """The imputed matrices of a store's cells, read on demand. Small and picklable.
 
-    A cell's row is its place in `hiczarr cells`. `rows` is a slice, a list of rows or a mask. A
+    A cell's row is its position in `hiczarr cells`. `rows` is a slice, a list of rows or a mask. A
     chromosome's `Band` says which entry of the matrix each feature is.
     """
 
@@ -55,9 +55,9 @@ class Imputation:
     @classmethod
     def of(cls, store: Store, runs: Sequence[Run]) -> Self:
         each = [run.parameters(ImputeParameters).resolved(store.resolution) for run in runs]
-        if len({own.model_copy(update={"bits_only": False}) for own in each}) != 1:
+        if len({given.model_copy(update={"bits_only": False}) for given in each}) != 1:
             raise StoreError(f"Runs {', '.join(run.id for run in runs)} are not one imputation.")
-        parameters = max(each, key=lambda own: own.bits_only)
+        parameters = max(each, key=lambda given: given.bits_only)
         layouts = [store.read(run).document(ImputedLayout) for run in runs]
         for run, layout in zip(runs, layouts, strict=True):
             if -(-layout.cells // layout.block) > len(store.read(run).files):
@@ -145,8 +145,8 @@ class Imputation:
                 whole = np.array_equal(wanted, np.arange(stored.shape[0]))
                 parts.append(stored if whole else stored[wanted])
                 order.append(positions[inner])
-        joined, placed = vstack(parts, format="csr"), np.concatenate(order)
-        return joined if (np.diff(placed) > 0).all() else joined[np.argsort(placed)]
+        joined, positions = vstack(parts, format="csr"), np.concatenate(order)
+        return joined if (np.diff(positions) > 0).all() else joined[np.argsort(positions)]
 
     def totals(self, chromosome: str, rows: Rows = ALL) -> np.ndarray:
         """For `bandnorm`, each cell's contacts on each diagonal."""
@@ -216,11 +216,14 @@ class Imputation:
                 raise self.location.damaged(f"{data.path}/{key}", "is not of its run's shape")
             if (np.diff(local) == 1).all():
                 part = data.load(key, slice(local[0], local[-1] + 1))
-            else:
-                part = np.asarray(data.array(key).oindex[local])
-            if len(positions) == len(numbers):
-                return part
-            found[positions] = part
+                if len(positions) == len(numbers):
+                    return part
+                found[positions] = part
+                continue
+            step = grid.chunk[0]
+            for block, inner, wanted in split_rows(local, np.arange(0, grid.shape[0], step)):
+                chunk = data.load(key, slice(block * step, (block + 1) * step))
+                found[positions[inner]] = chunk[wanted]
         return found
 
     def _sparse_block(self, chromosome: str, batch: int, block: int) -> csr_array:

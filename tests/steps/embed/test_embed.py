@@ -8,14 +8,18 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA, KernelPCA
+from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import KernelCenterer
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
-from hiczarr.schema.embed import ProjectionLayout
+from hiczarr.numerics.simd.bits import Bits
+from hiczarr.schema.embed import EmbedParameters, ProjectionLayout
 from hiczarr.steps.embed import embed, named_embedding
 from hiczarr.steps.embed import transform as transforms
+from hiczarr.steps.embed.planning import resolve_parameters
 from hiczarr.steps.impute import impute
 from hiczarr.steps.ingest import ingest
 from hiczarr.steps.qc import qc
@@ -117,7 +121,7 @@ def refit(path, embedding, *held_out):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_fit_fold_and_placement_equal_scikit_learn(store, query, case):
+def test_fit_fold_and_projection_equal_scikit_learn(store, query, case):
     embedding = embed(store, components=8, **CASES[case])
     whole = expected(store, embedding.parameters, np.arange(60))
     assert_same_up_to_sign(embedding.scores, whole)
@@ -153,7 +157,7 @@ def test_training_scores_leave_out_each_cells_own_kernel_entry(store):
 
 
 @pytest.mark.parametrize("case", ["pca", "rbf", "bandnorm"])
-def test_cells_that_fail_quality_control_are_placed_but_not_fitted(study, case):
+def test_cells_that_fail_quality_control_are_projected_but_not_fitted(study, case):
     qc(study, min_contacts=int(np.quantile(Cells.of(Store.open(study)).contacts, 0.25)))
     passed = Cells.of(Store.open(study)).passed
     embedding = embed(study, components=6, **CASES[case])
@@ -163,7 +167,7 @@ def test_cells_that_fail_quality_control_are_placed_but_not_fitted(study, case):
 
 
 @pytest.mark.parametrize("case", ["pca", "sigmoid", "bandnorm"])
-def test_placing_needs_only_the_run_and_ignores_companions(study, add_cells, query, case):
+def test_projecting_needs_only_the_run_and_ignores_companions(study, add_cells, query, case):
     embedding = embed(study, components=8, **CASES[case])
     shutil.rmtree(study / "cools")
     shutil.rmtree(study / "imputed")
@@ -183,16 +187,16 @@ def test_a_chromosome_that_a_store_lacks_counts_as_empty(store, simulated, tmp_p
 
 
 @pytest.mark.parametrize("case", LANDMARK_CASES)
-def test_landmarks_find_the_types_and_place_cells(store, query, case):
+def test_landmarks_find_the_types_and_project_cells(store, query, case):
     embedding = embed(store, components=4, landmarks=30, **CASES[case])
     assert (embedding.parameters.solver, embedding.parameters.landmarks) == ("landmark", 30)
     exact = embed(store, components=8, **CASES[case]).scores
     assert np.cos(subspace_angles(embedding.scores, exact[:, :1])).min() > 0.8
 
     others = ~np.isin(HELD_OUT, embedding.data.load("basis"))
-    placed, scale = transform(query, embedding), np.abs(embedding.scores).max()
+    projected, scale = transform(query, embedding), np.abs(embedding.scores).max()
     np.testing.assert_allclose(
-        placed[others], embedding.scores[HELD_OUT][others], atol=1e-4 * scale
+        projected[others], embedding.scores[HELD_OUT][others], atol=1e-4 * scale
     )
 
     labels = np.array(Cells.of(Store.open(store)).column("label"))
@@ -207,8 +211,11 @@ def test_landmarks_find_the_types_and_place_cells(store, query, case):
     assert accuracies[0] >= accuracies[1] - 0.25
 
 
-@pytest.mark.parametrize("case", LANDMARK_CASES)
-def test_a_landmark_fold_never_sees_its_held_out_cells(simulated, tmp_path, case):
+@pytest.mark.parametrize(
+    ("case", "solver"),
+    [("pca", "landmark"), ("rbf", "landmark"), ("pca", "streamed"), ("bandnorm", "streamed")],
+)
+def test_a_landmark_fold_never_sees_its_held_out_cells(simulated, tmp_path, case, solver):
     """The held-out names get each other's contacts, which must not move a training cell."""
     files, folds = sorted((simulated / "contacts").iterdir()), []
     for shift in 0, 1:
@@ -217,7 +224,8 @@ def test_a_landmark_fold_never_sees_its_held_out_cells(simulated, tmp_path, case
             shutil.copy(files[row + 1], folder / files[row].name)
         path = tmp_path / f"{shift}.zarr"
         ingest(path, [folder], genome=simulated / "chrom.sizes", no_qc=True)
-        folds += refit(path, embed(path, components=4, landmarks=30, **CASES[case]), HELD_OUT)
+        embedding = embed(path, components=4, solver=solver, landmarks=30, **CASES[case])
+        folds += refit(path, embedding, HELD_OUT)
     training = np.setdiff1d(np.arange(60), HELD_OUT)
     np.testing.assert_allclose(folds[0][training], folds[1][training], rtol=1e-4, atol=1e-6)
 
@@ -236,6 +244,58 @@ def test_added_cells_give_the_answer_from_scratch(add_cells, case, before, after
     assert results[0].run.id == results[1].run.id
     assert np.array_equal(results[0].scores, results[1].scores)
     assert results[0].data.files == results[1].data.files
+
+
+@pytest.mark.parametrize("case", ["pca", "sigmoid"])
+def test_added_cells_cost_only_their_own_products(add_cells, monkeypatch, case):
+    options = {"components": 5, "solver": "streamed", "landmarks": 20, **CASES[case]}
+    grown, fresh = add_cells(range(54)), add_cells(range(54))
+    embed(grown, **options)
+    add_gram, products = Bits.add_gram, []
+    monkeypatch.setattr(Bits, "add_gram", lambda *a: products.append(a[2].size) or add_gram(*a))
+    added = embed(add_cells(range(54, 60), grown), **options)
+    reused, _ = sum(products), products.clear()
+    assert added.data.files == embed(add_cells(range(54, 60), fresh), **options).data.files
+    assert reused < 0.35 * sum(products)
+
+
+@pytest.mark.parametrize("case", ["pca", "rbf"])
+def test_the_streamed_solver_is_pca_of_every_cells_nystrom_features(store, query, case):
+    embedding = embed(store, components=4, solver="streamed", landmarks=30, **CASES[case])
+    joined, basis = (
+        np.hstack(list(features(store, embedding.parameters, None))),
+        embedding.data.load("basis"),
+    )
+    kernel = pairwise_kernels(joined, joined[basis], metric=embedding.parameters.kernel or "linear")
+    centred = KernelCenterer().fit(kernel[basis]).transform(kernel)
+    values, vectors = np.linalg.eigh(centred[basis])
+    centred[basis, np.arange(30)] = 0
+    whitened = centred @ vectors[:, 1:] / np.sqrt(values[1:])
+    assert_same_up_to_sign(embedding.scores, PCA(4).fit_transform(whitened))
+    others, scale = ~np.isin(HELD_OUT, basis), np.abs(embedding.scores).max()
+    projected = transform(query, embedding)[others]
+    np.testing.assert_allclose(projected, embedding.scores[HELD_OUT][others], atol=1e-4 * scale)
+    assert embedding.holds_cells == (case == "rbf")
+
+
+@pytest.mark.parametrize(
+    ("options", "solvers"),
+    [
+        ({"method": "pca"}, ["exact", "truncated", "truncated", "streamed"]),
+        ({"method": "pca", "share": 0.5}, ["exact", "truncated", "truncated", "landmark"]),
+        ({"method": "kpca"}, ["exact", "exact", "exact", "streamed"]),
+        ({"method": "kpca", "landmarks": 99}, ["landmark"] * 4),
+        ({"method": "multiview"}, [None, None, None, "streamed"]),
+        ({"method": "decay", "landmarks": 99}, [None] * 4),
+    ],
+)
+def test_the_solver_follows_the_number_of_cells(ingested, options, solvers):
+    asked, opened = EmbedParameters.given(**options), Store.open(ingested)
+    resolved = [resolve_parameters(asked, opened, cells) for cells in (1024, 1025, 4096, 4097)]
+    assert [parameters.solver for parameters in resolved] == solvers
+    assert (
+        resolve_parameters(EmbedParameters(**resolved[-1].recorded()), opened, 4097) == resolved[-1]
+    )
 
 
 def test_folds_take_the_stored_products(study):

@@ -12,7 +12,7 @@ from hiczarr.schema.embed import EmbedParameters, ProjectionLayout
 from hiczarr.steps.embed.pca import kernels, linear, staged
 from hiczarr.steps.embed.pca.basis import Basis, checked
 from hiczarr.steps.embed.pca.features import Features
-from hiczarr.steps.embed.pca.gram import Known
+from hiczarr.steps.embed.pca.gram import Known, basis_gram, store_products
 from hiczarr.steps.embed.protocol import Fit, Problem
 from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
@@ -28,7 +28,18 @@ def fit(job: Job, problem: Problem, training: np.ndarray, draft: Draft) -> Fit:
         linear.write_terms(job, draft, basis, solution.coefficients)
     else:
         form = "weights" if _needs_no_cells(parameters, basis) else "kernel"
-        solution = kernels.solve(job, parameters, basis, training, draft, form == "kernel")
+        job.require(
+            memory=52 * len(basis) ** 2,
+            disk=len(basis) * (4 * len(features) + sum(map(features.cell_bytes, features.bands))),
+            remedy="Use fewer landmark cells, as with `embed --solver streamed --landmarks 512`.",
+        )
+        known = Known.find(job.store, features)
+        if form == "kernel" or parameters.landmarks:
+            basis = basis.keep(job, draft, known.run and Basis.stored(features, known.run))
+        gram = basis_gram(job, basis, known)
+        known = store_products(job, draft, basis, known, gram)
+        (solution,) = kernels.solve(job, parameters, basis, known, gram, [training])
+        draft.write_array("norms", gram.diagonal().astype(np.float64))
         draft.write_array("coefficients", solution.coefficients)
         if form == "weights":
             shape = (len(features.bands), *solution.coefficients.shape)
@@ -45,15 +56,24 @@ def refit(
 ) -> list[np.ndarray]:
     parameters, features = problem.parameters, Features.of(problem)
     if parameters.staged:
-        bases = ((_basis(problem, features, rows), rows) for rows in trainings)
-        return [staged.solve(job, parameters, *own, staged.FOLD).fit.as_if_new for own in bases]
+        return [
+            staged.solve(
+                job, parameters, _basis(problem, features, rows), rows, staged.FOLD
+            ).fit.as_if_new
+            for rows in trainings
+        ]
+
+    def solved(basis: Basis, known: Known, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        found = kernels.solve(job, parameters, basis, known, basis_gram(job, basis, known), rows)
+        return [solution.fit.as_if_new for solution in found]
+
     basis = Basis.stored(features, stored)
     if not features.fitted:
-        return kernels.solve_again(job, parameters, basis, Known.of(stored), trainings)
+        return solved(basis, Known.of(stored), trainings)
     refits = []
     for rows in trainings:  # Each has its own means, and so its own inner products.
         rescaled = replace(Basis.fit(features, basis.rows, rows), kept=basis.kept)
-        refits += kernels.solve_again(job, parameters, rescaled, Known(), [rows])
+        refits += solved(rescaled, Known(), [rows])
     return refits
 
 
@@ -62,7 +82,9 @@ def transform(
 ) -> np.ndarray:
     layout = stored.document(ProjectionLayout)
     basis = Basis.stored(Features.matching(problem, layout.bins, chromosomes), stored)
-    if (basis.kept is None) != (layout.form == "weights"):
+    if layout.form == "weights":
+        basis = replace(basis, kept=None)
+    elif basis.kept is None:
         raise stored.location.damaged(stored.path, "does not hold what its projection names")
     offset = checked(stored, "offset", None)
     if layout.form == "kernel":
@@ -77,6 +99,5 @@ def _basis(problem: Problem, features: Features, training: np.ndarray) -> Basis:
 
 
 def _needs_no_cells(parameters: EmbedParameters, basis: Basis) -> bool:
-    """Landmarks are kept in any case: the tasks that place the other cells read them."""
-    is_linear = parameters.kernel in (None, "linear") and parameters.solver != "landmark"
+    is_linear = parameters.kernel in (None, "linear")
     return is_linear and linear.has_weights(basis, parameters.components)

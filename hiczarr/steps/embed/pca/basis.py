@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
+from hiczarr.execution.job import Job
+from hiczarr.schema.embed import EmbedParameters
 from hiczarr.steps.embed.kernel_pca import SPARE, Components, principal_rotation
 from hiczarr.steps.embed.pca.features import Block, Features
 from hiczarr.steps.embed.protocol import Fit
@@ -14,6 +17,7 @@ from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
 
 _CHUNK_BYTES = 2**23
+_PIECE_CELLS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,23 +55,27 @@ class Basis:
     def others(self) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.features)), self.rows)
 
-    def read(self, chromosome: str, keep_in: Draft | None = None) -> Block:
-        """The basis cells, scaled. A draft gets them unscaled, since a refit scales them anew."""
-        features, key = self.features, f"{group(self.features, chromosome)}/cells"
-        if self.kept is None:
-            block = features.read(chromosome, self.rows)
-        else:
-            try:
-                block = features.restore(chromosome, self.kept.arrays(key))
-                if len(block) != len(self):
-                    raise ValueError(f"it has {len(block)} rows")
-            except (ValueError, KeyError, IndexError, TypeError) as error:
-                problem = f"does not hold the basis cells: {error}"
-                raise self.kept.location.damaged(f"{self.kept.path}/{key}", problem) from None
-        if keep_in:
-            for name, values in block.arrays().items():
-                write_evenly(keep_in, f"{key}/{name}", values)
-        return features.scaled(chromosome, block, self.scales[chromosome])
+    def read(self, chromosome: str) -> Block:
+        """The basis cells, scaled."""
+        return self.features.scaled(chromosome, self._unscaled(chromosome), self.scales[chromosome])
+
+    def keep(self, job: Job, draft: Draft, earlier: "Basis | None" = None) -> Self:
+        """Write the cells into a run, unscaled, since a refit scales them anew.
+
+        Those that an `earlier` basis of the same features kept are copied from there.
+        """
+        features, pieces = self.features, []
+        for name in features.by_size:
+            step = len(self)
+            if features.binary:
+                width = features.bands[name].width
+                step = max(1, min(step, _PIECE_CELLS, _CHUNK_BYTES // width))
+                key = f"{group(features, name)}/cells/bits"
+                draft.create_array(key, (len(self), width), (step, width), np.uint8)
+            pieces += [(name, slice(first, first + step)) for first in range(0, len(self), step)]
+        task, memory = partial(self._keep_piece, earlier), features.read_bytes(len(self))
+        job.fill(draft, task, pieces, label="Reading the cells", memory=memory)
+        return replace(self, kept=draft.reader())
 
     def read_like(self, chromosome: str, rows: np.ndarray) -> Block:
         """Any cells, scaled as the basis is."""
@@ -80,6 +88,35 @@ class Basis:
         for name, scale in self.scales.items():
             if scale is not None:
                 draft.write_array(f"{group(self.features, name)}/scale", scale)
+
+    def _unscaled(self, chromosome: str) -> Block:
+        if self.kept is None:
+            return self.features.read(chromosome, self.rows)
+        key = f"{group(self.features, chromosome)}/cells"
+        try:
+            block = self.features.restore(chromosome, self.kept.arrays(key))
+            if len(block) != len(self):
+                raise ValueError(f"it has {len(block)} rows")
+        except (ValueError, KeyError, IndexError, TypeError) as error:
+            problem = f"does not hold the basis cells: {error}"
+            raise self.kept.location.damaged(f"{self.kept.path}/{key}", problem) from None
+        return block
+
+    def _keep_piece(self, earlier: "Basis | None", part: Draft, piece: tuple[str, slice]) -> None:
+        (name, span), features = piece, self.features
+        key, rows = f"{group(features, name)}/cells", self.rows[span]
+        if not features.binary:
+            for array, values in features.read(name, rows).arrays().items():
+                write_evenly(part, f"{key}/{array}", values)
+            return
+        bits = np.empty((len(rows), features.bands[name].width), np.uint8)
+        old = np.isin(rows, earlier.rows if earlier and earlier.kept else ())
+        if earlier and earlier.kept and old.any():
+            at = np.searchsorted(earlier.rows, rows[old])
+            bits[old] = earlier.kept.load(f"{key}/bits", slice(at[0], at[-1] + 1))[at - at[0]]
+        if not old.all():
+            bits[~old] = features.read(name, rows[~old]).packed
+        part.write_rows(f"{key}/bits", span.start, bits)
 
 
 def group(features: Features, chromosome: str) -> str:
@@ -121,7 +158,7 @@ class Solution:
         training: np.ndarray,
         count: int,
     ) -> Self:
-        """`found` was fitted to `rows`. `scores` has the other cells placed, and is filled in."""
+        """`found` was fitted to `rows`. `scores` has the other cells' rows, and is filled in."""
         scores[rows] = found.scores - found.self_term
         if len(rows) == len(training):
             ordinary = scores.copy()
@@ -133,8 +170,9 @@ class Solution:
         narrowed = ((scores - mean) @ axes).astype(np.float32)
         return cls(Fit(narrowed), found.coefficients @ axes, (found.offset + mean) @ axes)
 
-    def without_first(self, skipped: int) -> Self:
-        """Less its first components, unless no other would be left."""
+    def last(self, parameters: EmbedParameters) -> Self:
+        """Less the first components that the method skips, unless no other would be left."""
+        skipped = parameters.wanted - parameters.components
         kept = slice(min(skipped, len(self.offset) - 1), None)
         scores, corrected = self.fit.scores, self.fit.corrected
         fit = Fit(scores[:, kept], None if corrected is None else corrected[:, kept])

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Block = Any
 """One chromosome of some cells: `Bits` or `SparseRows`, which have the same products."""
 
-_GROUPS = 8
 _BLOCK_BYTES = 2**27
 
 
@@ -53,10 +52,10 @@ class Features:
         assert imputation
         bands = {name: band_of(count, imputation.parameters) for name, count in bins.items()}
         names = {name: names[name] for name in bands if names.get(name) in imputation.bands}
-        for name, own in names.items():
-            if imputation.bands[own] != bands[name]:
+        for name, here in names.items():
+            if imputation.bands[here] != bands[name]:
                 raise InputError(
-                    f"{own} has {imputation.bands[own].bins:,} bins here, and {bins[name]:,} in "
+                    f"{here} has {imputation.bands[here].bins:,} bins here, and {bins[name]:,} in "
                     "the reference's embedding. The two stores need the same assembly."
                 )
         density = float(problem.cells.cis.mean()) / sum(bins.values())
@@ -91,17 +90,13 @@ class Features:
 
     def read_bytes(self, cells: int) -> int:
         """The peak of reading any one chromosome of this many cells."""
-        own = cells * self.cell_bytes(self.largest)
-        return 3 * own if self.binary else 5 * own + 8 * self.bands[self.largest].features
+        size = cells * self.cell_bytes(self.largest)
+        return 3 * size if self.binary else 5 * size + 8 * self.bands[self.largest].features
 
     @property
-    def groups(self) -> list[list[str]]:
-        """The chromosomes, dealt out to a few tasks of about equal work."""
-        groups: list[list[str]] = [[] for _ in range(min(_GROUPS, len(self.bands)))]
-        for number, name in enumerate(sorted(self.bands, key=self.count, reverse=True)):
-            lap, place = divmod(number, len(groups))
-            groups[-1 - place if lap else place].append(name)
-        return groups
+    def by_size(self) -> list[str]:
+        """The chromosomes in the order in which their tasks start: the longest first."""
+        return sorted(self.bands, key=self.count, reverse=True)
 
     def block_cells(self, basis: int) -> int:
         """How many cells to take at once, when each meets this many basis cells."""
@@ -123,18 +118,18 @@ class Features:
 
     def read(self, chromosome: str, rows: np.ndarray) -> Block:
         """These cells, not yet scaled. The rows ascend."""
-        band, own = self.bands[chromosome], self.names.get(chromosome)
+        band, name = self.bands[chromosome], self.names.get(chromosome)
         if self.binary:
-            bits = self._bits(own, rows) if own else self._no_contacts(band, len(rows))
+            bits = self.imputation.bits(name, rows) if name else self._no_contacts(band, len(rows))
             return Bits(np.ascontiguousarray(bits), band.features)
 
         from scipy.sparse import csr_array
 
         from hiczarr.numerics.simd.sparse_rows import SparseRows
 
-        if not own:
+        if not name:
             return SparseRows(csr_array((len(rows), band.features), dtype=np.float32))
-        block = SparseRows(self.imputation.sparse(own, rows))
+        block = SparseRows(self.imputation.sparse(name, rows))
         return block.with_values(np.log2(block.matrix.data + 1)) if self.logarithm else block
 
     def scaled(self, chromosome: str, block: Block, scale: np.ndarray | None) -> Block:
@@ -151,12 +146,6 @@ class Features:
         from hiczarr.numerics.simd.sparse_rows import SparseRows
 
         return SparseRows.of_arrays(arrays, self.bands[chromosome].features)
-
-    def _bits(self, chromosome: str, rows: np.ndarray) -> np.ndarray:
-        span = rows[-1] + 1 - rows[0]
-        if len(rows) < span < 2 * len(rows):  # Reading across small gaps is faster.
-            return self.imputation.bits(chromosome, slice(rows[0], rows[-1] + 1))[rows - rows[0]]
-        return self.imputation.bits(chromosome, rows)
 
     def _no_contacts(self, band: Band, cells: int) -> np.ndarray:
         nothing = np.empty(0, np.int32)

@@ -1,6 +1,6 @@
 """The inner products of every cell with the basis cells. Those of an earlier run are reused."""
 
-from collections.abc import Sequence
+import operator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -37,11 +37,13 @@ class Known:
     def find(cls, store: Store, features: Features) -> Self:
         """Of the runs on these features, the newest of those that have the most cells."""
         ids = tuple(run.id for run in features.imputation.runs)
+        # Products of fractions are rounded by the order of their sums, so they are not reused.
         runs = [] if features.fitted or features.logarithm else store.runs("embed")
         batches = {run.id: run.recipe.inputs.get("imputation", ()) for run in runs}
         for run in sorted(runs, key=lambda run: len(batches[run.id]))[::-1]:
-            own, logarithm = batches[run.id], run.recipe.parameters["method"] == "raw-pca"
-            if not own or own != ids[: len(own)] or logarithm or not store.read(run).has(NORMS):
+            used, logarithm = batches[run.id], run.recipe.parameters["method"] == "raw-pca"
+            alike = used and used == ids[: len(used)] and not logarithm
+            if not alike or not store.read(run).has(NORMS):
                 continue
             chromosomes = store.read(run).document(ProjectionLayout).bins
             if [*chromosomes] == [*features.bands] and leads(store, run):
@@ -76,24 +78,17 @@ class Known:
         return norms
 
 
-def basis_gram(job: Job, basis: Basis, known: Known, keep_in: Draft | None = None) -> np.ndarray:
-    """The basis cells' products with each other. A draft is given the cells on the way."""
+def basis_gram(job: Job, basis: Basis, known: Known) -> np.ndarray:
+    """The basis cells' products with each other."""
     new = np.flatnonzero(~known.has_column(basis.rows))
-    gram, fresh = (
-        np.zeros((len(basis),) * 2, np.float32),
-        np.zeros((len(new), len(basis)), np.float32),
-    )
-    features, task = basis.features, partial(_new_products, basis, new)
-    groups, label = features.groups, "Comparing cells"
-    memory = features.read_bytes(len(basis)) + 4 * fresh.nbytes
-    if keep_in:
-        parts = job.fill(keep_in, task, groups, label=label, memory=memory)
-    else:
-        parts = job.map(partial(task, None), groups if len(new) else [], label=label, memory=memory)
-    while parts:
-        fresh += parts.pop()
+    fresh = np.zeros((0, len(basis)), np.float32)
+    if len(new):
+        task, names = partial(_new_products, basis, new), basis.features.by_size
+        memory = basis.features.read_bytes(len(basis)) + 24 * len(new) * len(basis)
+        fresh = job.reduce(task, operator.add, names, label="Comparing cells", memory=memory)
     if len(new) == len(basis):
         return mirror(fresh)
+    gram = np.zeros((len(basis),) * 2, np.float32)
     known.fill(basis.rows, basis.rows, gram)
     gram[new], gram[:, new] = fresh, fresh.T
     return gram
@@ -118,22 +113,44 @@ def cross_gram(basis: Basis, known: Known, rows: np.ndarray) -> tuple[np.ndarray
     return gram, norms
 
 
-def declare(draft: Draft, basis: Basis, gram: np.ndarray) -> None:
-    """Write the basis cells' products, and make room for the others'."""
+def store_products(job: Job, draft: Draft, basis: Basis, known: Known, gram: np.ndarray) -> Known:
+    """Write every cell's products with the basis cells, for folds and for when cells are added."""
     write_evenly(draft, BASIS, gram)
-    if others := len(basis.features) - len(basis):
-        chunks = (basis.features.block_cells(len(basis)), len(basis))
-        draft.create_array(OTHERS, (others, len(basis)), chunks, np.float32)
+    norms, blocks = np.empty(len(basis.features)), row_blocks(basis, basis.others)
+    norms[basis.rows] = gram.diagonal()
+    if blocks:
+        chunks = (len(blocks[0]), len(basis))
+        draft.create_array(OTHERS, (len(basis.others), len(basis)), chunks, np.float32)
+        items = [(number * chunks[0], rows) for number, rows in enumerate(blocks)]
+        task, label = partial(_store_block, basis, known), "Comparing cells with landmarks"
+        found = job.fill(draft, task, items, label=label, memory=block_bytes(basis))
+        norms[basis.others] = np.concatenate(found)
+    draft.write_array(NORMS, norms)
+    return Known(draft.reader(), len(norms), basis.rows)
 
 
-def _new_products(
-    basis: Basis, new: np.ndarray, part: Draft | None, names: Sequence[str]
+def row_blocks(basis: Basis, rows: np.ndarray) -> list[np.ndarray]:
+    return [rows[block] for block in basis.features.blocks(len(rows), len(basis))]
+
+
+def block_bytes(basis: Basis) -> int:
+    """The peak of a task that takes one of `row_blocks`."""
+    block = min(len(basis.features), basis.features.block_cells(len(basis)))
+    return basis.features.read_bytes(len(basis) + block) + 24 * block * len(basis)
+
+
+def _store_block(
+    basis: Basis, known: Known, part: Draft, item: tuple[int, np.ndarray]
 ) -> np.ndarray:
-    gram = np.zeros((len(new), len(basis)), np.float32)
-    for name in names:
-        cells = basis.read(name, keep_in=part)
-        if len(new):
-            (cells if len(new) == len(basis) else cells.take(new)).add_gram(cells, gram)
+    first, rows = item
+    gram, norms = cross_gram(basis, known, rows)
+    part.write_rows(OTHERS, first, gram)
+    return norms
+
+
+def _new_products(basis: Basis, new: np.ndarray, chromosome: str) -> np.ndarray:
+    gram, cells = np.zeros((len(new), len(basis)), np.float32), basis.read(chromosome)
+    (cells if len(new) == len(basis) else cells.take(new)).add_gram(cells, gram)
     return gram
 
 

@@ -1,23 +1,28 @@
-"""Kernel PCA over the store. Plain PCA is that of the linear kernel."""
+"""Kernel PCA over the store. Plain PCA is that of the linear kernel.
 
+With landmarks, a cell's features are its Nyström features: its kernel with the landmarks, whitened
+by their kernel with each other. The streamed solver finds the principal axes of all the fitted
+cells' features, from a scatter matrix that it sums block by block.
+"""
+
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from hiczarr.execution.job import Job
 from hiczarr.schema.embed import EmbedParameters
-from hiczarr.steps.embed.kernel_pca import Components, Kernel, kernel_components
-from hiczarr.steps.embed.pca import gram as grams
+from hiczarr.steps.embed.kernel_pca import Components, Kernel, kernel_components, principal_axes
 from hiczarr.steps.embed.pca.basis import Basis, Solution, checked, width
 from hiczarr.steps.embed.pca.features import Features
-from hiczarr.steps.embed.pca.gram import Known
+from hiczarr.steps.embed.pca.gram import Known, block_bytes, cross_gram, row_blocks
 from hiczarr.steps.embed.planning import require_cells
-from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
 
-_LABEL = "Placing cells"
+_WEAKEST = 1e-4
+"""To whiten an axis with under this share of the first one's variance would amplify rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,16 @@ class _Projection:
         return scores.astype(np.float32)
 
 
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """One fit to the basis cells that are `inside`."""
+
+    inside: np.ndarray
+    count: int
+    scatter: np.ndarray | None = None
+    """Of the other fitted cells' centred kernels with those, and a last feature that is 1."""
+
+
 def kernel_of(parameters: EmbedParameters, features: Features) -> Kernel:
     gamma = parameters.gamma or 1 / max(1, sum(map(features.count, features.bands)))
     constants = parameters.model_dump(include={"coef0", "degree"}, exclude_none=True)
@@ -44,75 +59,40 @@ def solve(
     job: Job,
     parameters: EmbedParameters,
     basis: Basis,
-    training: np.ndarray,
-    draft: Draft,
-    keep_cells: bool,
-) -> Solution:
-    """Fit, and keep the inner products for folds and for when cells are added."""
-    features = basis.features
-    cell_bytes = sum(map(features.cell_bytes, features.bands))
-    job.require(
-        memory=52 * len(basis) ** 2,
-        disk=len(basis) * (4 * len(features) + cell_bytes),
-        remedy="Fit fewer cells at once, with --solver landmark and --landmarks.",
-    )
-    known = Known.find(job.store, features)
-    gram = grams.basis_gram(job, basis, known, draft if keep_cells else None)
-    grams.declare(draft, basis, gram)
-    basis = replace(basis, kept=draft.reader()) if keep_cells and len(basis.others) else basis
-
-    norms, kernel = np.empty(len(features)), kernel_of(parameters, features)
-    norms[basis.rows] = gram.diagonal()
-    count = width(parameters.components, len(basis), len(training))
-    found = _components(kernel, gram, count, job.device)
-    del gram
-    projection = _Projection(kernel, norms[basis.rows], found.coefficients, found.offset)
-    task, blocks = (
-        partial(_keep_and_transform, basis, known, projection),
-        _blocks(basis, basis.others),
-    )
-    scores = np.empty((len(features), len(found.offset)), np.float32)
-    placed = job.fill(draft, task, blocks, label=_LABEL, memory=_task_bytes(basis))
-    for (_, rows), (own_scores, own_norms) in zip(blocks, placed, strict=True):
-        scores[rows], norms[rows] = own_scores, own_norms
-    draft.write_array(grams.NORMS, norms)
-    draft.write_array("norms", projection.norms)
-    return Solution.of(found, basis.rows, scores, training, parameters.components)
-
-
-def solve_again(
-    job: Job,
-    parameters: EmbedParameters,
-    basis: Basis,
     known: Known,
+    gram: np.ndarray,
     trainings: Sequence[np.ndarray],
-) -> list[np.ndarray]:
-    """Each set of rows is fitted on the basis cells that are in it, from the same products."""
-    gram, kernel = grams.basis_gram(job, basis, known), kernel_of(parameters, basis.features)
+) -> list[Solution]:
+    """Fit each set of rows on the basis cells that are in it, whose products are `gram`."""
+    kernel, count = kernel_of(parameters, basis.features), parameters.wanted
     insides = [np.isin(basis.rows, training) for training in trainings]
     require_cells(min(inside.sum() for inside in insides), "of the landmarks is outside a fold")
-    items = [
-        (inside, width(parameters.components, inside.sum(), len(training)))
-        for inside, training in zip(insides, trainings, strict=True)
-    ]
-    task = partial(_fit_within, kernel, job.device, gram)
-    fits = job.map(task, items, label="Refitting the embedding", memory=6 * gram.nbytes)
+    requests = []
+    for inside, training in zip(insides, trainings, strict=True):
+        others = np.setdiff1d(training, basis.rows)
+        if parameters.solver == "streamed" and len(others):
+            scatter = _scatter(job, basis, known, kernel, gram, inside, others)
+            requests.append(_Request(inside, count, scatter))
+        else:
+            requests.append(_Request(inside, width(count, inside.sum(), len(training))))
+    task = partial(_fit, kernel, job.device, gram)
+    memory = (20 if parameters.solver == "streamed" else 6) * gram.nbytes
+    fits = job.map(task, requests, label="Finding components", memory=memory)
 
-    # All fits place a cell at once. A held-out basis cell's coefficients are zero.
+    # All fits project a cell at once. A held-out basis cell's coefficients are zero.
     ends = np.cumsum([0, *(len(found.offset) for found in fits)])
     coefficients = np.zeros((len(basis), ends[-1]))
     for i, found in enumerate(fits):
         coefficients[insides[i], ends[i] : ends[i + 1]] = found.coefficients
     offset, norms = np.concatenate([found.offset for found in fits]), gram.diagonal().astype(float)
-    projection = _Projection(kernel, norms, coefficients, offset)
+    projection, held = _Projection(kernel, norms, coefficients, offset), ~np.all(insides, axis=0)
     scores = np.empty((len(basis.features), ends[-1]), np.float32)
-    scores[basis.rows] = projection(gram, norms)
+    scores[basis.rows[held]] = projection(gram[held], norms[held])
     _transform_rows(job, basis, known, projection, basis.others, scores)
+    parts = zip(fits, insides, np.split(scores, ends[1:-1], axis=1), trainings, strict=True)
     return [
-        Solution.of(found, basis.rows[inside], own, training, parameters.components).fit.as_if_new
-        for found, inside, own, training in zip(
-            fits, insides, np.split(scores, ends[1:-1], axis=1), trainings, strict=True
-        )
+        Solution.of(found, basis.rows[inside], columns, training, count).last(parameters)
+        for found, inside, columns, training in parts
     ]
 
 
@@ -127,48 +107,69 @@ def transform_stored(
     return scores
 
 
-def _components(kernel: Kernel, gram: np.ndarray, count: int, device: str) -> Components:
+def _within(kernel: Kernel, gram: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    gram = gram if inside.all() else gram[inside].compress(inside, axis=1)
     norms = gram.diagonal().astype(np.float64)
     with np.errstate(over="ignore"):
-        return kernel_components(kernel(gram, norms, norms), count, device)
+        return kernel(gram, norms, norms)
 
 
-def _fit_within(
-    kernel: Kernel, device: str, gram: np.ndarray, item: tuple[np.ndarray, int]
-) -> Components:
-    inside, count = item
-    return _components(kernel, gram[inside].compress(inside, axis=1), count, device)
+def _fit(kernel: Kernel, device: str, gram: np.ndarray, request: _Request) -> Components:
+    values, scatter = _within(kernel, gram, request.inside), request.scatter
+    if scatter is None:
+        return kernel_components(values, request.count, device)
+    found = kernel_components(values, len(values), device)
+    variances = np.einsum("ij,ij->j", found.scores, found.scores)
+    kept = slice(int((variances > _WEAKEST * variances[0]).sum()))
+    whitening = found.coefficients[:, kept].astype(np.float32)
+    landmarks = (found.scores - found.self_term)[:, kept].astype(np.float32)
+    total = scatter[-1, :-1] @ whitening + landmarks.sum(axis=0)
+    covariance = whitening.T @ scatter[:-1, :-1] @ whitening + landmarks.T @ landmarks
+    covariance -= np.outer(total, total) / (scatter[-1, -1] + len(landmarks))
+    _, axes = principal_axes(covariance, request.count, device)
+    return Components(*(array[..., kept] @ axes for array in vars(found).values()))
 
 
-def _blocks(basis: Basis, rows: np.ndarray) -> list[tuple[slice, np.ndarray]]:
-    return [(block, rows[block]) for block in basis.features.blocks(len(rows), len(basis))]
+def _scatter(
+    job: Job,
+    basis: Basis,
+    known: Known,
+    kernel: Kernel,
+    gram: np.ndarray,
+    inside: np.ndarray,
+    rows: np.ndarray,
+) -> np.ndarray:
+    means, norms = _within(kernel, gram, inside).mean(axis=0), gram.diagonal()[inside].astype(float)
+    task = partial(_scatter_block, basis, known, kernel, inside, norms, means)
+    memory = block_bytes(basis) + 6 * gram.nbytes
+    return job.reduce(task, operator.add, row_blocks(basis, rows), label="Fitting", memory=memory)
 
 
-def _task_bytes(basis: Basis) -> int:
-    block = min(len(basis.features), basis.features.block_cells(len(basis)))
-    return basis.features.read_bytes(len(basis) + block) + 24 * block * len(basis)
+def _scatter_block(
+    basis: Basis,
+    known: Known,
+    kernel: Kernel,
+    inside: np.ndarray,
+    basis_norms: np.ndarray,
+    means: np.ndarray,
+    rows: np.ndarray,
+) -> np.ndarray:
+    gram, norms = cross_gram(basis, known, rows)
+    centred = np.ones((len(rows), len(means) + 1), np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):  # `_fit` refuses such a kernel.
+        values = kernel(gram.compress(inside, axis=1), norms, basis_norms) - means
+        centred[:, :-1] = values - values.mean(axis=1, keepdims=True)
+        return centred.T @ centred
 
 
 def _transform_rows(
     job: Job, basis: Basis, known: Known, projection: _Projection, rows: np.ndarray, out: np.ndarray
 ) -> None:
-    task, blocks = (
-        partial(_transform, basis, known, projection),
-        [b for _, b in _blocks(basis, rows)],
-    )
-    placed = job.stream(task, blocks, label=_LABEL, memory=_task_bytes(basis))
-    for block, scores in zip(blocks, placed, strict=True):
+    task, blocks = partial(_transform, basis, known, projection), row_blocks(basis, rows)
+    found = job.map(task, blocks, label="Scoring cells", memory=block_bytes(basis))
+    for block, scores in zip(blocks, found, strict=True):
         out[block] = scores
 
 
 def _transform(basis: Basis, known: Known, projection: _Projection, rows: np.ndarray) -> np.ndarray:
-    return projection(*grams.cross_gram(basis, known, rows))
-
-
-def _keep_and_transform(
-    basis: Basis, known: Known, projection: _Projection, part: Draft, item: tuple[slice, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    block, rows = item
-    gram, norms = grams.cross_gram(basis, known, rows)
-    part.write_rows(grams.OTHERS, block.start, gram)
-    return projection(gram, norms), norms
+    return projection(*cross_gram(basis, known, rows))

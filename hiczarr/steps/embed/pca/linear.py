@@ -1,11 +1,13 @@
-"""Placing cells where their scores are a sum over chromosomes."""
+"""Projecting cells whose scores are a sum over chromosomes."""
 
-from collections.abc import Sequence
+import operator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 
+from hiczarr.dataset.rows import in_blocks
 from hiczarr.execution.job import Job
 from hiczarr.steps.embed.pca.basis import Basis, checked, group, write_evenly
 from hiczarr.steps.embed.pca.features import Block
@@ -13,7 +15,8 @@ from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
 
 _SMALL_WEIGHTS = 2**28
-_LABEL = "Placing cells"
+_TASK_CELLS = 4096
+_LABEL = "Scoring cells"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +45,12 @@ def has_weights(basis: Basis, components: int) -> bool:
 
 def write_terms(job: Job, draft: Draft, basis: Basis, coefficients: np.ndarray) -> None:
     """`coefficients` is chromosomes x basis cells x components."""
+    components = coefficients.shape[2]
+    if not has_weights(basis, components):
+        basis = basis.keep(job, draft)
+    task, items = partial(_write, basis), _by_chromosome(basis, coefficients)
     job.fill(
-        draft,
-        partial(_write, basis),
-        _dealt(basis, coefficients),
-        label="Weighing features",
-        memory=_task_bytes(basis, coefficients.shape[2], 0),
+        draft, task, items, label="Weighing features", memory=_task_bytes(basis, components, 0)
     )
 
 
@@ -55,76 +58,70 @@ def transform_fitted(
     job: Job, basis: Basis, coefficients: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     """These rows' scores, before the offset."""
-    components = coefficients.shape[2]
-    task, memory = (
-        partial(_transform_fitted, basis, rows),
-        _task_bytes(basis, components, len(rows)),
-    )
-    items = _dealt(basis, coefficients) if len(rows) else []
-    parts = job.stream(task, items, label=_LABEL, memory=memory)
-    return sum(parts, np.zeros((len(rows), components)))
+    if not len(rows):
+        return np.zeros((0, coefficients.shape[2]))
+    task, items = partial(_transform_fitted, basis, rows), _by_chromosome(basis, coefficients)
+    memory = _task_bytes(basis, coefficients.shape[2], len(rows))
+    return job.reduce(task, operator.add, items, label=_LABEL, memory=memory)
 
 
 def transform_stored(job: Job, basis: Basis, run: RunData, components: int) -> np.ndarray:
     """Every cell's scores, before the offset, by the terms that a run keeps."""
-    cells = len(basis.features)
-    task = partial(_transform_stored, basis, run, components)
-    memory = _task_bytes(basis, components, cells)
-    parts = job.stream(task, basis.features.groups, label=_LABEL, memory=memory)
-    return sum(parts, np.zeros((cells, components)))
+    scores = np.zeros((len(basis.features), components))
+    blocks = in_blocks(np.arange(len(scores)), _TASK_CELLS)
+    items = list(product(blocks, basis.features.by_size))
+    task, memory = (
+        partial(_transform_stored, basis, run, components),
+        _task_bytes(basis, components, len(blocks[0])),
+    )
+    for (rows, _), term in zip(
+        items, job.stream(task, items, label=_LABEL, memory=memory), strict=True
+    ):
+        scores[rows] += term
+    return scores
 
 
-def _dealt(basis: Basis, coefficients: np.ndarray) -> list[dict[str, np.ndarray]]:
+def _by_chromosome(basis: Basis, coefficients: np.ndarray) -> list[tuple[str, np.ndarray]]:
     each = dict(zip(basis.features.bands, coefficients, strict=True))
-    return [{name: each[name] for name in names} for names in basis.features.groups]
+    return [(name, each[name]) for name in basis.features.by_size]
 
 
-def _task_bytes(basis: Basis, components: int, placed: int) -> int:
+def _task_bytes(basis: Basis, components: int, projected: int) -> int:
     features = basis.features
     weights = features.bands[features.largest].features * has_weights(basis, components)
-    block = min(placed, features.block_cells(len(basis)))
+    block = min(projected, features.block_cells(len(basis)))
     reading = features.read_bytes(len(basis) + block) + 12 * block * len(basis)
-    return reading + components * (8 * weights + 20 * placed)
+    return reading + components * (8 * weights + 40 * projected)
 
 
-def _write(basis: Basis, part: Draft, coefficients: dict[str, np.ndarray]) -> None:
-    for name, own in coefficients.items():
-        key = group(basis.features, name)
-        if has_weights(basis, own.shape[1]):
-            write_evenly(part, f"{key}/weights", basis.read(name).combined(own))
-        else:
-            basis.read(name, keep_in=part)
-            part.write_array(f"{key}/coefficients", own)
+def _write(basis: Basis, part: Draft, item: tuple[str, np.ndarray]) -> None:
+    name, coefficients = item
+    key = group(basis.features, name)
+    if has_weights(basis, coefficients.shape[1]):
+        write_evenly(part, f"{key}/weights", basis.read(name).combined(coefficients))
+    else:
+        part.write_array(f"{key}/coefficients", coefficients)
 
 
-def _transform_fitted(
-    basis: Basis, rows: np.ndarray, coefficients: dict[str, np.ndarray]
-) -> np.ndarray:
-    components = next(iter(coefficients.values())).shape[1]
-    scores = np.zeros((len(rows), components), np.float32)
-    for name, own in coefficients.items():
-        cells = basis.read(name)
-        term = _Term(cells.combined(own)) if has_weights(basis, components) else _Term(own, cells)
-        _add(basis, name, term, rows, scores)
-    return scores
+def _transform_fitted(basis: Basis, rows: np.ndarray, item: tuple[str, np.ndarray]) -> np.ndarray:
+    (name, coefficients), cells = item, basis.read(item[0])
+    if has_weights(basis, coefficients.shape[1]):
+        return _apply(basis, name, _Term(cells.combined(coefficients)), rows)
+    return _apply(basis, name, _Term(coefficients, cells), rows)
 
 
 def _transform_stored(
-    basis: Basis, run: RunData, components: int, names: Sequence[str]
+    basis: Basis, run: RunData, components: int, item: tuple[np.ndarray, str]
 ) -> np.ndarray:
-    features = basis.features
-    scores = np.zeros((len(features), components), np.float32)
-    for name in names:
-        key, count = group(features, name), features.bands[name].features
-        if basis.kept is None:
-            term = _Term(checked(run, f"{key}/weights", count, components))
-        else:
-            own = checked(run, f"{key}/coefficients", len(basis), components)
-            term = _Term(own, basis.read(name))
-        _add(basis, name, term, np.arange(len(features)), scores)
-    return scores
+    (rows, name), features = item, basis.features
+    key = group(features, name)
+    if basis.kept is None:
+        term = _Term(checked(run, f"{key}/weights", features.bands[name].features, components))
+    else:
+        term = _Term(checked(run, f"{key}/coefficients", len(basis), components), basis.read(name))
+    return _apply(basis, name, term, rows)
 
 
-def _add(basis: Basis, name: str, term: _Term, rows: np.ndarray, scores: np.ndarray) -> None:
-    for block in basis.features.blocks(len(rows), len(basis)):
-        scores[block] += term(basis.read_like(name, rows[block]))
+def _apply(basis: Basis, name: str, term: _Term, rows: np.ndarray) -> np.ndarray:
+    blocks = basis.features.blocks(len(rows), len(basis))
+    return np.concatenate([term(basis.read_like(name, rows[block])) for block in blocks])

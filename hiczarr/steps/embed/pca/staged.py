@@ -37,6 +37,10 @@ class FirstStage:
     """Of the centred Gram matrix."""
 
 
+Reduced = tuple[dict[str, FirstStage], np.ndarray]
+"""Some chromosomes' first stages, and the Gram matrix of their scores side by side."""
+
+
 def kept_components(cells: int, features: int, share: float) -> int:
     """scHiCluster's rule."""
     return max(1, int(share * min(cells, features)) - 1)
@@ -50,12 +54,6 @@ def first_stage(gram: np.ndarray, count: int, tolerance: float, device: str = "c
     return FirstStage(np.maximum(values, 0), vectors, means, gram.diagonal().copy())
 
 
-def joined_gram(stages: Sequence[FirstStage], device: str = "cpu") -> np.ndarray:
-    """The Gram matrix of these chromosomes' scores, side by side."""
-    scores = np.hstack([stage.vectors * np.sqrt(stage.values) for stage in stages])
-    return matmul(scores, scores.T, device)
-
-
 def second_stage(
     joined: np.ndarray, stages: Sequence[FirstStage], count: int, device: str = "cpu"
 ) -> Components:
@@ -63,11 +61,11 @@ def second_stage(
     values, vectors = principal_axes(joined, count, device)
     whitened = (vectors / np.sqrt(values)).astype(joined.dtype)
     each = [dual(stage.vectors @ (stage.vectors.T @ whitened)) for stage in stages]
-    own, offset = np.zeros_like(vectors), np.zeros_like(values)
+    self_term, offset = np.zeros_like(vectors), np.zeros_like(values)
     for stage, coefficients in zip(stages, each, strict=True):
-        own += stage.diagonal[:, None] * coefficients
+        self_term += stage.diagonal[:, None] * coefficients
         offset += stage.means @ coefficients
-    return Components(vectors * np.sqrt(values), own, np.stack(each), offset)
+    return Components(vectors * np.sqrt(values), self_term, np.stack(each), offset)
 
 
 def solve(
@@ -77,40 +75,38 @@ def solve(
     assert parameters.share
     job.require(
         memory=int(square * (12 + parameters.share * len(features.bands))),
-        remedy="Raise --memory, or fit fewer cells at once with --solver landmark and --landmarks.",
+        remedy="Raise --memory, or use fewer cells at once with `embed --solver streamed`.",
     )
     task = partial(_reduce, parameters, tolerance, job.device, basis)
     memory = features.read_bytes(len(basis)) + 7 * square
-    stages: dict[str, FirstStage] = {}
-    joined = None
-    for own, gram in job.stream(task, features.groups, label="Reducing chromosomes", memory=memory):
-        stages |= own
-        joined = gram if joined is None else np.add(joined, gram, out=gram)
-    assert joined is not None
+    label = "Reducing chromosomes"
+    stages, joined = job.reduce(task, _joined, features.by_size, label=label, memory=memory)
 
-    skipped = int(parameters.method == "raw-pca")  # Its first component is the cells' depth.
-    count = parameters.components + skipped
-    ordered = [stages[name] for name in features.bands]
-    found = second_stage(joined, ordered, width(count, len(basis), len(training)), job.device)
-    del joined, stages, ordered
+    count, ordered = parameters.wanted, [stages[name] for name in features.bands]
+    wide = width(count, len(basis), len(training))
+    second = partial(second_stage, joined, ordered, wide, job.device)
+    found = job.call(second, label="Finding components", memory=4 * square)
+    del joined, stages, ordered, second
 
     scores, others = np.empty((len(features), len(found.offset)), np.float32), basis.others
     scores[others] = transform_fitted(job, basis, found.coefficients, others) - found.offset
-    return Solution.of(found, basis.rows, scores, training, count).without_first(skipped)
+    return Solution.of(found, basis.rows, scores, training, count).last(parameters)
 
 
 def _reduce(
-    parameters: EmbedParameters, tolerance: float, device: str, basis: Basis, names: Sequence[str]
-) -> tuple[dict[str, FirstStage], np.ndarray]:
-    features, stages = basis.features, {}
-    gram = np.empty((len(basis), len(basis)), np.float32)
-    for name in names:
-        block = basis.read(name)
-        gram.fill(0)
-        block.add_gram(block, gram)
-        # What a cut leaves behind follows a chromosome's size, so a small one's may be rough.
-        ratio = features.count(features.largest) / max(features.count(name), 1)
-        own = 100 * EXACT if parameters.solver == "exact" else tolerance * ratio**2
-        count = kept_components(len(basis), features.count(name), parameters.share or 1)
-        stages[name] = first_stage(mirror(gram), count, own, device)
-    return stages, joined_gram(list(stages.values()), device)
+    parameters: EmbedParameters, tolerance: float, device: str, basis: Basis, name: str
+) -> Reduced:
+    features, block = basis.features, basis.read(name)
+    gram = np.zeros((len(basis), len(basis)), np.float32)
+    block.add_gram(block, gram)
+    # What a cut leaves behind follows a chromosome's size, so a small one's may be rough.
+    ratio = features.count(features.largest) / max(features.count(name), 1)
+    tolerance = 100 * EXACT if parameters.solver == "exact" else tolerance * ratio**2
+    count = kept_components(len(basis), features.count(name), parameters.share or 1)
+    stage = first_stage(mirror(gram), count, tolerance, device)
+    scores = stage.vectors * np.sqrt(stage.values)
+    return {name: stage}, matmul(scores, scores.T, device)
+
+
+def _joined(first: Reduced, second: Reduced) -> Reduced:
+    return first[0] | second[0], first[1] + second[1]
