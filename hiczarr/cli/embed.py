@@ -23,7 +23,7 @@ def embed(
         Option(
             metavar="LIST",
             help="autosomes, all (with X), or names such as chr1,chr2 or 1-19. By default, "
-            "autosomes for multiview and all for the other methods.",
+            "autosomes for multiview and for scores, and all for the papers' methods.",
         ),
     ] = None,
     kernel: Annotated[
@@ -52,17 +52,27 @@ def embed(
     ] = None,
     solver: Annotated[
         str | None,
-        Option(metavar="NAME", help="exact, truncated or landmark. By default, by the cell count."),
+        Option(
+            metavar="NAME",
+            help="exact, truncated, streamed or landmark. By default, by the number of cells.",
+        ),
     ] = None,
     landmarks: Annotated[
         int | None,
-        Option(metavar="N", help="Fit on a sample of N cells. By default, only past 4,096 cells."),
+        Option(
+            metavar="N",
+            help="Fit only a sample of N cells; or, with the streamed solver, start from N.",
+        ),
     ] = None,
     pad: Annotated[
         int | None,
         Option(metavar="N", help="hicrep-mds: how far its mean filter reaches. By default, 1 bin."),
     ] = None,
     seed: options.Seed = 0,
+    from_score: Annotated[
+        str | None,
+        Option(metavar="RUN", help="Embed this run of `score`, and not the newest of its kind."),
+    ] = None,
     scores: Annotated[
         Path | None,
         Option(
@@ -81,8 +91,8 @@ def embed(
 ) -> None:
     """Reduce each cell to a few numbers.
 
-    Cells that pass quality control are fitted, and all are placed. The imputation that the
-    method needs is made first, unless the store has it.
+    Cells that pass quality control are fitted, and every cell gets scores. The imputation or
+    scores that the method needs are made first, unless the store has them.
 
     Example: hiczarr embed study.zarr --method kpca --kernel linear --out scores.tsv
     """
@@ -96,6 +106,8 @@ def embed(
         say_json({"run": run.id, **run.summary, "parameters": parameters})
         return
     solved = f", {parameters.solver} solver" if parameters.solver else ""
+    if (fitted := int(embedding.fitted.sum())) != run.summary["cells"]:
+        solved += f", fitted to {fitted:,} of them"
     say(
         f"Embedding {run.id}: {run.summary['cells']:,} cells in {run.summary['components']} "
         f"components ({parameters.method}{solved})."

@@ -169,7 +169,7 @@ class Executor(ExitStack):
 def _whole(workers: Any, name: str) -> int | None:
     if workers is not None and not (isinstance(workers, Integral) and int(workers) > 0):
         raise InputError(f"{name} is {workers!r}. Give a whole number, 1 or more.")
-    return workers and int(workers)
+    return None if workers is None else int(workers)
 
 
 def _configured() -> Any:

@@ -10,6 +10,7 @@ from hiczarr.schema.impute import ImputeParameters, Size
 from hiczarr.schema.methods import EMBEDDINGS as METHODS
 from hiczarr.schema.methods import IMPORTED as IMPORTED
 from hiczarr.schema.methods import SHARE, choices
+from hiczarr.schema.score import ScoreParameters
 from hiczarr.schema.store import MAX_BINS
 
 MAX_COMPONENTS = 1000
@@ -93,6 +94,11 @@ class EmbedParameters(Parameters):
             constants = _KERNEL_CONSTANTS.get(str(self.kernel), {})
             if getattr(self, name) is not None and name not in constants:
                 raise ValueError(f"--{name} has no meaning for the {self.kernel} kernel.")
+        if method.reads_scores and (self.max_distance or self.imputation):
+            raise ValueError(
+                f"The method {self.method} embeds scores as `hiczarr score` made them, so it takes "
+                "no --imputation and no --max-distance."
+            )
         if self.imputation and method.imputation is None:
             raise ValueError(f"The method {self.method} uses no --imputation; pca and kpca do.")
         if self.imputation and self.method == "raw-pca" and self.imputation.method != "none":
@@ -150,3 +156,13 @@ class CountedGenome(Document):
     key: ClassVar[str] = "genome"
 
     genome: Genome
+
+
+class ScoreSource(Document):
+    """How the scores that a run embeds were computed. Their track or genes are in `shared`."""
+
+    step: ClassVar[str] = "embed"
+    key: ClassVar[str] = "score"
+
+    genome: Genome
+    parameters: ScoreParameters

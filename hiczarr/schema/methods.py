@@ -70,6 +70,11 @@ class EmbeddingMethod:
     version: int = 1
     """Raised whenever the same parameters would give another answer."""
 
+    @property
+    def reads_scores(self) -> bool:
+        """Whether it embeds the results of `score` that are of the kind it is named for."""
+        return self.module == "scored"
+
 
 _SAMPLED = {"landmarks": None}
 _SOLVED = {"solver": "auto", **_SAMPLED}
@@ -102,6 +107,12 @@ EMBEDDINGS = {
         "multidimensional scaling of HiCRep's stratum-adjusted correlation",
         options={"pad": 1, **_SAMPLED},
     ),
+    **{
+        kind: EmbeddingMethod(
+            "scored", f"{_PCA} of their {noun} scores", None, _SAMPLED, "autosomes"
+        )
+        for kind, noun in [("compartments", "compartment"), ("insulation",) * 2, ("genes", "gene")]
+    },
     IMPORTED: EmbeddingMethod("imported", "a method outside hiczarr"),
 }
 """The first is the default."""

@@ -20,7 +20,14 @@ from hiczarr.schema.embed import IMPORTED, METHODS, EmbedParameters
 from hiczarr.schema.impute import read_size
 from hiczarr.schema.methods import choices
 from hiczarr.schema.store import Recipe, Run, Summary
-from hiczarr.steps.embed.planning import require_cells, resolve_parameters, with_imputation
+from hiczarr.steps.embed.planning import (
+    FROM_SCORE,
+    require_cells,
+    resolve_parameters,
+    score_of,
+    with_imputation,
+    with_scores,
+)
 from hiczarr.steps.embed.protocol import Problem, embedder
 from hiczarr.steps.embed.result import Embedding
 from hiczarr.steps.impute import named_imputation
@@ -50,6 +57,7 @@ def embed(
     landmarks: int | None = None,
     pad: int | None = None,
     seed: int = 0,
+    from_score: str | None = None,
     scores: str | os.PathLike[str] | DataFrame | None = None,
     out: str | os.PathLike[str] | None = None,
     where: Selection = None,
@@ -66,8 +74,9 @@ def embed(
     Args:
         store: The store's path or URL.
         where: Only these cells: conditions such as `"donor=21yr"`, names, or a mask.
-        method: `multiview`, `pca`, `kpca`, `raw-pca`, `decay` or `hicrep-mds`. By default, the
-            first of these that has the other options given.
+        method: `multiview`, `pca`, `kpca`, `raw-pca`, `decay` or `hicrep-mds`; or a kind of score:
+            `compartments`, `insulation` or `genes`. By default, the first of these that has the
+            other options given.
         components: How many numbers a cell gets; 50 by default.
         imputation: An imputation's tag, id or method, in place of the one that `method` implies.
         resolution: Coarsen to this bin size, as in `1Mb`.
@@ -83,6 +92,7 @@ def embed(
         landmarks: Fit on a sample of this many cells; for `streamed`, start from so many.
         pad: For `hicrep-mds`, the bins that its mean filter reaches to each side; 1 by default.
         seed: The seed of all that is random.
+        from_score: Embed this run of `score`, by tag or id, and not the newest of its kind.
         scores: Import this embedding in place of making one: a table or frame that has the cells'
             names in its first column or its index, and numbers in the others.
         out: Also write the scores to this file.
@@ -97,6 +107,7 @@ def embed(
     sizes = [read_size(resolution), read_size(max_distance)]
     with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
         named = None if imputation is None else named_imputation(job.store, imputation, *sizes)
+        method = method or (from_score and _kind_of_score(job, from_score))
         parameters = EmbedParameters.given(
             method=method,
             components=components,
@@ -115,7 +126,7 @@ def embed(
             seed=seed,
         )
         if scores is None:
-            embedding = ensure_embedding(job, parameters)
+            embedding = ensure_embedding(job, parameters, from_score)
         elif method in (None, IMPORTED) and parameters == EmbedParameters.given(method=method):
             from hiczarr.steps.embed.imported import import_embedding
 
@@ -128,15 +139,21 @@ def embed(
     return embedding
 
 
-def ensure_embedding(job: Job, parameters: EmbedParameters) -> Embedding:
+def ensure_embedding(
+    job: Job, parameters: EmbedParameters, from_score: str | None = None
+) -> Embedding:
     """The embedding of the store's present cells, made now unless it has been before."""
     if parameters.method == IMPORTED:
         raise InputError("To import an embedding, name its table with `embed --scores`.")
     cells = Cells.of(job.store).required()
     fitted = int(cells.passed.sum())
     require_cells(fitted, "passes quality control")
-    problem = with_imputation(job, resolve_parameters(parameters, job.store, fitted), cells)
-    inputs = {"imputation": problem.imputation.runs} if problem.imputation else {}
+    if from_score or METHODS[parameters.method].reads_scores:
+        problem = with_scores(job, parameters, cells, from_score)
+    else:
+        problem = with_imputation(job, resolve_parameters(parameters, job.store, fitted), cells)
+    sources = {"imputation": problem.imputation, FROM_SCORE: problem.scores}
+    inputs = {role: source.runs for role, source in sources.items() if source is not None}
     recipe = Recipe.of(problem.parameters, inputs=inputs, uses=cells.uses())
     return Embedding.of(job.store, job.make(recipe, partial(_build, job, problem)))
 
@@ -152,7 +169,8 @@ def named_embedding(
     """What `--embedding` means in every command, built or brought up to date if need be.
 
     A tag or an id is that run. A method is its newest run that has the sizes and chromosomes
-    given, or else its defaults. None is the default method with its defaults.
+    given, or else its defaults. Scores, named by kind, tag or id, are embedded. None is the
+    default method with its defaults.
     """
     store = job.store
     by_method = name is None or (name in METHODS and name not in store.tags)
@@ -172,8 +190,16 @@ def named_embedding(
             )
         if run is None:
             return ensure_embedding(job, asked)
+        if METHODS[name].reads_scores:  # There may be newer scores of its kind.
+            return ensure_embedding(
+                job, _as_asked(run).model_copy(update={"resolution": asked.resolution})
+            )
     else:
         run = _run_named(job, name)
+        if run.step == "score":
+            kind = _kind_of_score(job, name)
+            options = asked.model_dump(include={"resolution", "max_distance", "chromosomes"})
+            return ensure_embedding(job, EmbedParameters.given(method=kind, **options), name)
         if option := _differing_option(job, run, asked):
             raise InputError(
                 f"The embedding {name} was made with another {option}. Leave that option out, or "
@@ -184,9 +210,27 @@ def named_embedding(
 
 def _run_named(job: Job, name: str) -> Run:
     try:
-        return job.store.resolve(name, "embed")
+        run = job.store.resolve(name)
+        return run if run.step == "score" else job.store.resolve(name, "embed")
     except InputError as error:
         raise InputError(f"{error} An embedding's method may be {choices(METHODS)}.") from None
+
+
+def _kind_of_score(job: Job, name: str) -> str:
+    by_kind = name in METHODS and name not in job.store.tags and METHODS[name].reads_scores
+    kind = name if by_kind else str(job.store.resolve(name, "score").recipe.parameters["kind"])
+    if kind not in METHODS:
+        raise InputError(
+            f"Scores of the {kind} are columns of the cell table, and are not embedded."
+        )
+    return kind
+
+
+def _as_asked(run: Run) -> EmbedParameters:
+    """A run's parameters, less a solver that the cells may have outgrown."""
+    parameters = run.parameters(EmbedParameters)
+    outgrown = parameters.solver in ("exact", "truncated")
+    return parameters.model_copy(update={"solver": "auto"} if outgrown else {})
 
 
 def _newest(job: Job, asked: EmbedParameters) -> Run | None:
@@ -218,12 +262,9 @@ def _up_to_date(job: Job, embedding: Embedding, name: str) -> Embedding:
     if embedding.parameters.method == IMPORTED:
         logger.warning("Since %s was imported, %s; it has no scores for those.", name, changes)
         return embedding
-    parameters = embedding.parameters
-    if parameters.solver in ("exact", "truncated"):  # The cells may have outgrown it.
-        parameters = parameters.model_copy(update={"solver": "auto"})
     logger.info("Since the embedding %s was made, %s; bringing it up to date.", name, changes)
     try:
-        return ensure_embedding(job, parameters)
+        return ensure_embedding(job, _as_asked(embedding.run), score_of(embedding.run))
     except HiczarrError:
         if job.store.location.writable:
             raise

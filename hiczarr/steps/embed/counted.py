@@ -1,4 +1,4 @@
-"""What the embeddings of raw counts share: reading cells in bounded blocks, fitting, projecting."""
+"""What the embeddings of counts and scores share: reading in blocks, fitting and projecting."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,11 +12,11 @@ from hiczarr.dataset.counts import ContactSource
 from hiczarr.dataset.rows import in_blocks, landmarks, pixel_blocks
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
-from hiczarr.genome import format_size
+from hiczarr.genome import Genome, format_size
 from hiczarr.numerics import device as devices
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EXACT_CELLS, CountedGenome, EmbedParameters
-from hiczarr.steps.embed.kernel_pca import SPARE, principal_rotation
+from hiczarr.steps.embed.kernel_pca import SPARE, principal_rotation, solve_kernel
 from hiczarr.steps.embed.protocol import Fit, Problem
 from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
@@ -35,14 +35,15 @@ _GRAM_FEATURES = 6000
 class Pooler:
     """Reads cells into a method's arrays, a few pixels at a time. Picklable, for tasks to carry."""
 
-    pool: Callable[[Contacts], Arrays]
-    source: ContactSource
+    read: Callable[[np.ndarray], Arrays]
     pixels: np.ndarray
     """The most that each of the store's cells can have."""
+    reserve: int = 0
+    """The bytes that reading may take, if that is more than those pixels do."""
 
     def __call__(self, rows: np.ndarray) -> Arrays:
         blocks = pixel_blocks(rows, self.pixels, self._block_cells, _READ_PIXELS)
-        return self._stacked(len(rows), (self.pool(self.source.read(block)) for block in blocks))
+        return self._stacked(len(rows), map(self.read, blocks))
 
     def blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
         """Some of the rows and their arrays, in pieces of bounded size."""
@@ -68,7 +69,7 @@ class Pooler:
     def memory(self) -> int:
         """The peak of a task that goes through `blocks`."""
         reading = _PIXEL_BYTES * max(_READ_PIXELS, int(self.pixels.max()))
-        return reading + 5 * self._block_cells * self.cell_bytes
+        return max(reading, self.reserve) + 5 * self._block_cells * self.cell_bytes
 
     @property
     def _block_cells(self) -> int:
@@ -76,7 +77,7 @@ class Pooler:
 
     @cached_property
     def _shapes(self) -> Arrays:
-        return self.pool(self.source.read(np.empty(0, np.intp)))
+        return self.read(np.empty(0, np.intp))
 
     def _stacked(self, cells: int, blocks: Iterator[Arrays]) -> Arrays:
         pooled = {
@@ -105,73 +106,22 @@ Stream = Callable[[Job, EmbedParameters, Pooler, np.ndarray, np.ndarray], Learne
 
 
 @dataclass(frozen=True)
-class CountEmbedder:
-    """A method's three parts, which give it the functions of `protocol.Embedder`."""
+class Solver:
+    """How a method is fitted to pooled cells, and applied to them."""
 
-    pool: Callable[[EmbedParameters, np.ndarray, Contacts], Arrays]
-    """Arrays with a row for each cell, given the number of bins of each chromosome."""
     learn: Callable[[Job, EmbedParameters, Arrays], Learned]
     """Fits cells that are in memory."""
     project: Callable[[Arrays, Arrays], np.ndarray]
     """The scores that a model gives to pooled cells."""
     stream: Stream | None = None
     """The method's own streamed solver, in place of the Nyström extension."""
-    keeps_model: bool = True
 
-    def fit(self, job: Job, problem: Problem, training: np.ndarray, draft: Draft) -> Fit:
-        learned, sample, fit = self._fit(job, problem, training)
-        draft.write_array("sample", sample)
-        for name, values in learned.shown.items():
-            draft.write_array(name, values)
-        if self.keeps_model:
-            draft.write_document(CountedGenome(genome=problem.chosen))
-            draft.write_arrays("model", learned.model)
-        return fit
-
-    def refit(
-        self, job: Job, problem: Problem, trainings: Sequence[np.ndarray], stored: RunData
-    ) -> list[np.ndarray]:
-        return [self._fit(job, problem, training)[2].as_if_new for training in trainings]
-
-    def transform(
-        self, job: Job, problem: Problem, stored: RunData, chromosomes: Mapping[str, str]
-    ) -> np.ndarray:
-        parameters, genome = problem.parameters, stored.document(CountedGenome).genome
-        source = ContactSource.of(
-            job.store, parameters.resolution, parameters.max_distance, genome, chromosomes
-        )
-        pooler = self.pooler(parameters, source, problem.cells)
-        model, rows = stored.arrays("model"), np.arange(len(problem.cells))
-        try:
-            self._scores(model, pooler(rows[:1]))
-        except (KeyError, ValueError) as error:
-            fault = f"does not fit its genome: {error}"
-            raise stored.location.damaged(f"{stored.path}/model", fault) from None
-        return project_rows(job, pooler, self._scores, model, rows)
-
-    def pooler(self, parameters: EmbedParameters, source: ContactSource, cells: Cells) -> Pooler:
-        reach = (parameters.max_distance or np.inf) / (parameters.resolution or 1)
-        if min(source.bins.max(initial=0) - 1, reach) < 1:
-            raise InputError(
-                f"No pixel off the diagonal is left at {format_size(source.counts.resolution)}. "
-                "Give a finer --resolution or a longer --max-distance."
-            )
-        bins = source.counts.genome.offsets(source.counts.stored_resolution)[-1]
-        pixels = np.minimum(cells.contacts, bins * (bins + 1) // 2)
-        return Pooler(partial(self.pool, parameters, source.bins), source, pixels)
-
-    def _fit(
-        self, job: Job, problem: Problem, training: np.ndarray
+    def solve(
+        self, job: Job, problem: Problem, pooler: Pooler, training: np.ndarray
     ) -> tuple[Learned, np.ndarray, Fit]:
         """What was learnt, the cells that were in memory for it, and every cell's scores."""
-        parameters, cells = problem.parameters, problem.cells
-        source = ContactSource.of(
-            job.store, parameters.resolution, parameters.max_distance, problem.chosen
-        )
-        pooler = self.pooler(parameters, source, cells)
-        sample = landmarks(
-            cells.names, training, parameters.landmarks or EXACT_CELLS, parameters.seed
-        )
+        parameters, most = problem.parameters, problem.parameters.landmarks or EXACT_CELLS
+        sample = landmarks(problem.cells.names, training, most, parameters.seed)
         if parameters.solver == "streamed":
             learned = (self.stream or self._nystrom)(job, parameters, pooler, sample, training)
             return learned, sample, Fit(learned.scores)
@@ -183,6 +133,16 @@ class CountEmbedder:
         scores = corrected.copy()
         scores[sample] = learned.scores
         return learned, sample, Fit(scores, corrected)
+
+    def transform(self, job: Job, pooler: Pooler, stored: RunData) -> np.ndarray:
+        """Every cell's scores under the `model` that a run keeps."""
+        model, rows = stored.arrays("model"), np.arange(len(pooler.pixels))
+        try:
+            self._scores(model, pooler(rows[:1]))
+        except (KeyError, ValueError) as error:
+            fault = f"does not fit its genome: {error}"
+            raise stored.location.damaged(f"{stored.path}/model", fault) from None
+        return project_rows(job, pooler, self._scores, model, rows)
 
     def _nystrom(
         self,
@@ -215,6 +175,78 @@ class CountEmbedder:
         if "rotation/axes" in model:
             return (scores - model["rotation/mean"]) @ model["rotation/axes"]
         return scores
+
+
+@dataclass(frozen=True)
+class CountEmbedder:
+    """Gives a method that reads the counts the functions of `protocol.Embedder`."""
+
+    pool: Callable[[EmbedParameters, np.ndarray, Contacts], Arrays]
+    """Arrays with a row for each cell, given the number of bins of each chromosome."""
+    solver: Solver
+    keeps_model: bool = True
+
+    def fit(self, job: Job, problem: Problem, training: np.ndarray, draft: Draft) -> Fit:
+        pooler = self._pooler_of(job, problem, problem.chosen)
+        learned, sample, fit = self.solver.solve(job, problem, pooler, training)
+        draft.write_array("sample", sample)
+        for name, values in learned.shown.items():
+            draft.write_array(name, values)
+        if self.keeps_model:
+            draft.write_document(CountedGenome(genome=problem.chosen))
+            draft.write_arrays("model", learned.model)
+        return fit
+
+    def refit(
+        self, job: Job, problem: Problem, trainings: Sequence[np.ndarray], stored: RunData
+    ) -> list[np.ndarray]:
+        pooler = self._pooler_of(job, problem, problem.chosen)
+        return [self.solver.solve(job, problem, pooler, rows)[2].as_if_new for rows in trainings]
+
+    def transform(
+        self, job: Job, problem: Problem, stored: RunData, chromosomes: Mapping[str, str]
+    ) -> np.ndarray:
+        pooler = self._pooler_of(job, problem, stored.document(CountedGenome).genome, chromosomes)
+        return self.solver.transform(job, pooler, stored)
+
+    def pooler(self, parameters: EmbedParameters, source: ContactSource, cells: Cells) -> Pooler:
+        reach = (parameters.max_distance or np.inf) / (parameters.resolution or 1)
+        if min(source.bins.max(initial=0) - 1, reach) < 1:
+            raise InputError(
+                f"No pixel off the diagonal is left at {format_size(source.counts.resolution)}. "
+                "Give a finer --resolution or a longer --max-distance."
+            )
+        bins = source.counts.genome.offsets(source.counts.stored_resolution)[-1]
+        pixels = np.minimum(cells.contacts, bins * (bins + 1) // 2)
+        return Pooler(partial(self._read, parameters, source), pixels)
+
+    def _pooler_of(
+        self, job: Job, problem: Problem, genome: Genome, names: Mapping[str, str] | None = None
+    ) -> Pooler:
+        given = problem.parameters
+        source = ContactSource.of(job.store, given.resolution, given.max_distance, genome, names)
+        return self.pooler(given, source, problem.cells)
+
+    def _read(self, parameters: EmbedParameters, source: ContactSource, rows: np.ndarray) -> Arrays:
+        return self.pool(parameters, source.bins, source.read(rows))
+
+
+def learn_pca(job: Job, parameters: EmbedParameters, pooled: Arrays) -> Learned:
+    """Plain PCA of a method's one array."""
+    (features,) = pooled.values()
+    mean = features.mean(axis=0)
+    features -= mean
+    found = solve_kernel(job, gram(job, [features]), parameters.components)
+    loadings = features.T @ found.coefficients.astype(np.float32)
+    return Learned({"mean": mean, "loadings": loadings}, found.scores, found.self_term)
+
+
+def _project_pca(model: Arrays, pooled: Arrays) -> np.ndarray:
+    (features,) = pooled.values()
+    return (features - model["mean"]) @ model["loadings"]
+
+
+PLAIN_PCA = Solver(learn_pca, _project_pca)
 
 
 def project_rows(

@@ -1,12 +1,13 @@
 """`decay`: PCA of each chromosome's share of off-diagonal contacts by distance."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hiczarr.execution.job import Job
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EmbedParameters
-from hiczarr.steps.embed.counted import Arrays, CountEmbedder, Learned, gram
-from hiczarr.steps.embed.kernel_pca import solve_kernel
+from hiczarr.steps.embed.counted import PLAIN_PCA, Arrays, CountEmbedder, Learned, learn_pca
 
 
 def _pool(parameters: EmbedParameters, bins: np.ndarray, contacts: Contacts) -> Arrays:
@@ -25,17 +26,9 @@ def _pool(parameters: EmbedParameters, bins: np.ndarray, contacts: Contacts) -> 
 
 
 def _learn(job: Job, parameters: EmbedParameters, pooled: Arrays) -> Learned:
-    shares = pooled["shares"]
-    mean = shares.mean(axis=0)
-    shares -= mean
-    found = solve_kernel(job, gram(job, [shares]), parameters.components)
-    loadings = shares.T @ found.coefficients.astype(np.float32)
-    return Learned({"mean": mean, "loadings": loadings}, found.scores)
+    """The features are few, so a new cell scores as a fitted one does."""
+    return replace(learn_pca(job, parameters, pooled), self_term=0.0)
 
 
-def _project(model: Arrays, pooled: Arrays) -> np.ndarray:
-    return (pooled["shares"] - model["mean"]) @ model["loadings"]
-
-
-_EMBEDDER = CountEmbedder(_pool, _learn, _project)
+_EMBEDDER = CountEmbedder(_pool, replace(PLAIN_PCA, learn=_learn))
 fit, refit, transform = _EMBEDDER.fit, _EMBEDDER.refit, _EMBEDDER.transform

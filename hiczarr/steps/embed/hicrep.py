@@ -18,7 +18,7 @@ from hiczarr.execution.job import Job
 from hiczarr.numerics.jit import kernel
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EmbedParameters
-from hiczarr.steps.embed.counted import Arrays, CountEmbedder, Learned, summed
+from hiczarr.steps.embed.counted import Arrays, CountEmbedder, Learned, Solver, summed
 from hiczarr.steps.embed.kernel_pca import solve_kernel
 
 _TILE = 512
@@ -134,5 +134,5 @@ def _project(model: Arrays, pooled: Arrays) -> np.ndarray:
     return similarity @ model["coefficients"] - model["offset"]
 
 
-_EMBEDDER = CountEmbedder(_pool, _learn, _project, keeps_model=False)
+_EMBEDDER = CountEmbedder(_pool, Solver(_learn, _project), keeps_model=False)
 fit, refit = _EMBEDDER.fit, _EMBEDDER.refit

@@ -3,13 +3,17 @@
 from hiczarr.dataset.cells import Cells
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
+from hiczarr.genome import format_size
 from hiczarr.schema.embed import EXACT_CELLS, LANDMARKS, METHODS, EmbedParameters
 from hiczarr.schema.impute import ImputeParameters, coarser_resolution, require_two_bins
 from hiczarr.schema.methods import SHARE
+from hiczarr.schema.store import Run
 from hiczarr.steps.embed.protocol import Problem
 from hiczarr.steps.impute import size_clash
 from hiczarr.store.store import Store
 
+FROM_SCORE = "from_score"
+"""The role of the runs of `score` that an embedding was made from."""
 TRUNCATED_CELLS = 1024
 """With more cells to fit than this, `auto` truncates the first stage's eigenproblems."""
 
@@ -81,3 +85,26 @@ def _imputation(parameters: EmbedParameters, store: Store) -> ImputeParameters:
     # A walk's bits are all that is read, and a run that has its values too serves as well.
     update = {**sizes, "bits_only": imputation.walks}
     return imputation.model_copy(update=update).resolved(store.resolution)
+
+
+def score_of(embedding: Run) -> str | None:
+    """The id that stands for the scores that a run embeds, if any."""
+    return next(reversed(embedding.recipe.inputs.get(FROM_SCORE, ())), None)
+
+
+def with_scores(job: Job, parameters: EmbedParameters, cells: Cells, name: str | None) -> Problem:
+    """Find or compute the scores that are named, or else the newest of the method's kind."""
+    from hiczarr.steps.score import named_scores
+
+    scores = named_scores(job, name or parameters.method)
+    kind, resolution = scores.parameters.kind, scores.parameters.resolution
+    if kind != parameters.method:
+        raise InputError(f"{name} holds scores of {kind}. Give --method {kind}, or no --method.")
+    if parameters.resolution not in (None, resolution):
+        raise InputError(
+            f"These scores have bins of {format_size(resolution)}. Leave out --resolution, or give "
+            f"it to `hiczarr score --kind {kind}` first."
+        )
+    sized = parameters.model_copy(update={"resolution": resolution})
+    resolved = resolve_parameters(sized, job.store, int(cells.passed.sum()))
+    return Problem(resolved, cells, None, job.store.genome, scores)

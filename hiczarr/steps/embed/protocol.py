@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hiczarr.execution.job import Job
     from hiczarr.genome import Genome
     from hiczarr.steps.impute.result import Imputation
+    from hiczarr.steps.score.result import Scores
     from hiczarr.store.draft import Draft
     from hiczarr.store.reader import RunData
 
@@ -29,6 +30,8 @@ class Problem:
     """None for a method that implies none."""
     genome: Genome
     """The store's."""
+    scores: Scores | None = None
+    """For a method that embeds them."""
 
     @property
     def chosen(self) -> Genome:

@@ -24,7 +24,15 @@ from hiczarr.genome import AUTOSOMES
 from hiczarr.numerics.eigen import leading
 from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.embed import EmbedParameters
-from hiczarr.steps.embed.counted import Arrays, CountEmbedder, Learned, Pooler, gram, project_rows
+from hiczarr.steps.embed.counted import (
+    Arrays,
+    CountEmbedder,
+    Learned,
+    Pooler,
+    Solver,
+    gram,
+    project_rows,
+)
 from hiczarr.steps.embed.kernel_pca import principal_rotation, working_precision
 from hiczarr.steps.embed.residual_views import (
     COVERAGE,
@@ -284,5 +292,5 @@ def _on_sphere(scores: np.ndarray, empty: np.ndarray | np.bool_) -> np.ndarray:
     return scores / np.where(empty | (lengths == 0), np.inf, lengths)[:, None]
 
 
-_EMBEDDER = CountEmbedder(_pool, _learn, _project, _stream)
+_EMBEDDER = CountEmbedder(_pool, Solver(_learn, _project, _stream))
 fit, refit, transform = _EMBEDDER.fit, _EMBEDDER.refit, _EMBEDDER.transform

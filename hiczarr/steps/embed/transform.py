@@ -1,13 +1,14 @@
 """Scores for cells that an embedding has not seen: those of a fold, and another store's."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
-from hiczarr.steps.embed.planning import require_cells, with_imputation
+from hiczarr.steps.embed.planning import require_cells, score_of, with_imputation, with_scores
 from hiczarr.steps.embed.protocol import Problem, embedder
 from hiczarr.steps.embed.result import Embedding
 from hiczarr.steps.impute.result import Imputation
@@ -29,11 +30,10 @@ def refit(job: Job, embedding: Embedding, held_out: Sequence[np.ndarray]) -> lis
     if trainings and embedding.can_refit:
         require_cells(min(map(len, trainings.values())), "is left when a fold is held out")
         job.executor.limit_blas()
-        runs = job.store.inputs(embedding.run, "imputation")
-        imputation = Imputation.of(job.store, runs) if runs else None
-        problem = Problem(embedding.parameters, cells, imputation, job.store.genome)
         method = embedder(embedding.parameters.method)
-        refits = method.refit(job, problem, list(trainings.values()), stored)
+        refits = method.refit(
+            job, _problem(job, embedding, cells), list(trainings.values()), stored
+        )
         for i, scores in zip(trainings, refits, strict=True):
             results[i] = _widened(scores, whole.shape[1])
     return results
@@ -55,6 +55,15 @@ def transform(job: Job, reference: Embedding, chromosomes: Mapping[str, str]) ->
     problem = with_imputation(job, parameters, Cells.of(job.store).required())
     scores = embedder(parameters.method).transform(job, problem, reference.data, chromosomes)
     return scores.astype(np.float32)
+
+
+def _problem(job: Job, embedding: Embedding, cells: Cells) -> Problem:
+    if name := score_of(embedding.run):
+        problem = with_scores(job, embedding.parameters, cells, name)
+        return replace(problem, parameters=embedding.parameters)
+    runs = job.store.inputs(embedding.run, "imputation")
+    imputation = Imputation.of(job.store, runs) if runs else None
+    return Problem(embedding.parameters, cells, imputation, job.store.genome)
 
 
 def _widened(scores: np.ndarray, components: int) -> np.ndarray:

@@ -108,14 +108,14 @@ def test_a_type_too_rare_for_the_sample_gets_its_own_component(tmp_path):
     tables = [np.repeat(np.arange(len(counts), dtype=np.int16), counts) for counts in tables]
     drawn = np.array([random.choice(tables[kind], 8000) for kind in kinds])
 
-    class Source:
-        def read(self, rows):
-            cell = np.repeat(np.arange(len(rows), dtype=np.int32), drawn.shape[1])
-            bins = tissue.pixels.astype(np.int32)[:, drawn[rows].ravel()]
-            return Contacts(len(rows), cell, *map(np.copy, bins), np.ones(len(cell), np.float32))
-
     views = Views(tuple(chromosome.bins(10**6) for chromosome in GENOME.chromosomes))
-    pooler, rows = Pooler(views.pool, Source(), np.full(len(kinds), 8000)), np.arange(len(kinds))
+
+    def read(rows):
+        cell = np.repeat(np.arange(len(rows), dtype=np.int32), drawn.shape[1])
+        bins = map(np.copy, tissue.pixels.astype(np.int32)[:, drawn[rows].ravel()])
+        return views.pool(Contacts(len(rows), cell, *bins, np.ones(len(cell), np.float32)))
+
+    pooler, rows = Pooler(read, np.full(len(kinds), 8000)), np.arange(len(kinds))
     with Job.start(Store.create(tmp_path / "empty.zarr", GENOME, 10**6)) as job:
         sample = np.sort(random.choice(rows, 256, replace=False))
         scores = residual_pca._stream(job, EmbedParameters.given(), pooler, sample, rows).scores

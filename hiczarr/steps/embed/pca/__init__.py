@@ -35,7 +35,7 @@ def fit(job: Job, problem: Problem, training: np.ndarray, draft: Draft) -> Fit:
         )
         known = Known.find(job.store, features)
         if form == "kernel" or parameters.landmarks:
-            basis = basis.keep(job, draft, known.run and Basis.stored(features, known.run))
+            basis = basis.keep(job, draft, Basis.stored(features, known.run) if known.run else None)
         gram = basis_gram(job, basis, known)
         known = store_products(job, draft, basis, known, gram)
         (solution,) = kernels.solve(job, parameters, basis, known, gram, [training])
