@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ class Grid:
     compressed: bool
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def declared(cls, metadata: bytes) -> Self:
         """From anyone's `zarr.json`. Raises unless it is of the kind that hiczarr writes."""
         array = json.loads(metadata)
@@ -93,6 +95,7 @@ class Grid:
         return np.frombuffer(plain, self.dtype).reshape(self.chunk)
 
 
+@lru_cache(maxsize=4096)
 def array_metadata(
     shape: tuple[int, ...], chunks: tuple[int, ...] | None, dtype: DTypeLike, compress: bool
 ) -> bytes:

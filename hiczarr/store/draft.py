@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -95,7 +94,7 @@ class Draft:
         """Declare an array for this draft or its parts to fill. Every chunk must be written."""
         from hiczarr.store.chunks import array_metadata
 
-        self._arrays[name] = array_metadata(shape, chunks, dtype, compress)
+        self._arrays[name] = array_metadata(tuple(shape), chunks and tuple(chunks), dtype, compress)
         self.write_file(f"{name}/{METADATA}", self._arrays[name])
 
     def write_array(
@@ -150,8 +149,8 @@ class Draft:
     def finish(self, recipe: Recipe, summary: Summary) -> Run:
         """Complete the Zarr hierarchy, write the manifest and make everything durable."""
         written = self.flush()
-        nodes = [PurePosixPath(name).parent for name in written if name.endswith(f"/{METADATA}")]
-        for group in {str(parent) for node in nodes for parent in node.parents} - {"."}:
+        nodes = [name.split("/")[:-1] for name in written if name.endswith(f"/{METADATA}")]
+        for group in {"/".join(node[:depth]) for node in nodes for depth in range(1, len(node))}:
             if f"{group}/{METADATA}" not in written:
                 self.write_file(f"{group}/{METADATA}", encode_group())
         files = dict(sorted(self.flush().items()))

@@ -100,6 +100,8 @@ class Log:
     def _last_number(self) -> int:
         """The last record in sight, though some below it may be missing."""
         last = len(self.records)
+        if last and self.location.listable and self.location.size(record_key(last + 1)) is None:
+            return last  # The first reading has looked for gaps.
         if self.location.listable:
             try:
                 numbers = record_numbers(self.location)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -50,6 +51,8 @@ _AREAS = {
     "compare": "comparisons",
 }
 """The top folder of each step's runs. Any other step's is its name."""
+_LOG_LOCK = threading.RLock()
+"""Threads may commit to one open store."""
 
 
 class Located(Protocol):
@@ -167,15 +170,16 @@ class Store:
 
     def refresh(self) -> None:
         """Catch up with other writers."""
-        self.log.read()
-        self._apply()
+        with _LOG_LOCK:
+            self.log.read()
+            self._apply()
 
     def runs(self, step: str | None = None) -> list[Run]:
         """The runs that exist, in the order in which they were made or last preferred."""
         for number, entry in self.unknown.items():
             if step in SOURCE_STEPS and step == entry.step:  # Cells would be wrong without it.
                 raise self.location.newer(f"Record {number} ({step})")
-        return [run for run in self._runs.values() if step in (None, run.step)]
+        return [run for run in list(self._runs.values()) if step in (None, run.step)]
 
     def results(self, step: str) -> list[Run]:
         """The runs of a step that may be taken by default: those of a subset are left out."""
@@ -328,13 +332,14 @@ class Store:
 
     def record(self, decide: Callable[[], Entry | None], origin: Origin | None = None) -> None:
         """Append what `decide` returns, asking it again whenever another writer gets in first."""
-        self.refresh()
-        done = False
-        while not done and (entry := decide()):
-            if not isinstance(entry, Tag | Reuse | Drop):
-                self.raise_format()
-            done = self.log.append(entry, origin)
-            self._apply()
+        with _LOG_LOCK:
+            self.refresh()
+            done = False
+            while not done and (entry := decide()):
+                if not isinstance(entry, Tag | Reuse | Drop):
+                    self.raise_format()
+                done = self.log.append(entry, origin)
+                self._apply()
 
     def raise_format(self) -> None:
         """Shut out older releases, whose repair would take what follows for damage."""

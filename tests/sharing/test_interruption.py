@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -85,7 +86,7 @@ def test_data_is_synced_before_its_record(study, cli, monkeypatch):
         synced.add(os.fstat(descriptor).st_ino)
 
     def watch_link(source, target):
-        if target.parent.name == "log":
+        if Path(target).parent.name == "log":
             at_record.append(set(synced))
         link(source, target)
 
