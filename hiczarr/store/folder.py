@@ -1,6 +1,6 @@
 """A store in a folder, which other analysts may be writing to as well."""
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH101, PTH102, PTH104, PTH106, PTH108, PTH116, PTH123
 
 import errno
 import os
