@@ -14,8 +14,8 @@ from hiczarr.execution.job import Job
 from hiczarr.formats.genes import read_gene_lists
 from hiczarr.formats.tsv import write_bed, write_bedpe, write_tsv
 from hiczarr.steps.markers import Markers
-from hiczarr.steps.markers.naming import LEAST_LOCI, name_groups
-from hiczarr.steps.markers.scores import differences, length_classes
+from hiczarr.steps.markers.naming import LEAST_LOCI, GeneTests
+from hiczarr.steps.markers.scores import differences
 from hiczarr.steps.score import COARSEST, stored_scores
 from hiczarr.steps.score.annotation import File, Genes
 from hiczarr.steps.score.result import Scores
@@ -76,25 +76,12 @@ class MarkerFiles:
         held = [counted(len(table), "differential compartment")]
         if genes is None:
             return held, {}
-        bodies = stored_scores(job.store, "genes")
-        if (
-            bodies
-            and not self.track
-            and np.array_equal(bodies.features, genes.frame(job.store.genome))
-        ):
-            scores = bodies
-        logger.info(
-            "Judging genes by %s.",
-            "the contacts in their bodies" if scores is bodies else "their bins' compartments",
-        )
-        found = differences(job, scores, groups, None if scores is bodies else genes)
-        write_tsv(folder / "genes.tsv", table := found.table(fdr).rename(columns={"name": "gene"}))
-        held.append(counted(len(table), "differential gene"))
+        tests = GeneTests.of(job, groups, genes, self.track)
+        write_tsv(folder / "genes.tsv", table := tests.table(fdr))
+        held.append(counted(len(table.drop_duplicates(["group", "gene"])), "differential gene"))
         if not self.lists:
             return held, {}
-        naming = name_groups(
-            found, self.lists, _loci(scores, genes), length_classes(scores, genes), fdr
-        )
+        naming = tests.name(self.lists, fdr)
         if short := [name for name in self.lists if name not in set(naming.ranking["type"])]:
             logger.warning(
                 "Leaving out the lists with genes at under %d loci that have contacts: %s.",
@@ -123,8 +110,3 @@ def genes_under(table: pd.DataFrame, end: str, genes: pd.DataFrame) -> list[str]
         starts, stops, names = by_chromosome.get(chromosome, np.empty((3, 0)))
         found[chromosome, first, stop] = ",".join(names[(starts < stop) & (stops > first)]) or "."
     return [found[interval] for interval in intervals]
-
-
-def _loci(scores: Scores, genes: Genes) -> np.ndarray:
-    """The bin of each gene's middle."""
-    return np.add(*genes.bins(scores.scorer.genome, scores.parameters.resolution)) // 2

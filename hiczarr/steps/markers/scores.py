@@ -30,7 +30,7 @@ class Differences:
     """`chrom`, `start` and `end`, by name."""
     difference: np.ndarray = field(repr=False)
     effect: np.ndarray = field(repr=False)
-    """Cohen's d."""
+    """The difference in standard deviations between the cells of one group: Cohen's d."""
     fdr: np.ndarray = field(repr=False)
 
     def marks(self, fdr: float) -> np.ndarray:
@@ -85,7 +85,8 @@ def differences(
             special.stdtr(freedom, -np.abs(difference) / np.sqrt(error1 + error0)),
             special.stdtr(n1 + n0 - 2, -np.abs(difference) / np.sqrt(pooled * (1 / n1 + 1 / n0))),
         )
-        effect = np.where(np.isfinite(p), difference / np.sqrt(pooled), np.nan)
+        within = np.sqrt(np.nansum((n1 - 1) * variance1, axis=0) / np.nansum(n1 - 1, axis=0))
+        effect = np.where(np.isfinite(p) & (within > 0), difference / within, np.nan)
     features = genes.frame(job.store.genome) if genes else scores.features
     return Differences(list(tested), features, difference, effect, _dependent_rates(p))
 
@@ -97,7 +98,7 @@ def _moments(
     rows, code = block
     values = scores.observed(rows).astype(float)
     if scores.parameters.kind == "genes":
-        values = _over_expected(values, length_classes(scores, scores.annotation.genes))
+        values = _over_expected(values, _length_classes(scores, scores.annotation.genes))
     elif genes:
         values = _over_genes(values, scores, genes)
     members, known = 1.0 * (np.arange(groups)[:, None] == code), np.isfinite(values)
@@ -112,7 +113,7 @@ def _summary(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return cells, mean, np.where(spread > 1e-10 * squares, spread, 0) * cells / (cells - 1)
 
 
-def length_classes(scores: Scores, genes: Genes | None) -> np.ndarray:
+def _length_classes(scores: Scores, genes: Genes | None) -> np.ndarray:
     """For each gene, a number from 0 that it shares with those that span about as many bins."""
     assert genes, "the caller has genes"
     first, last = genes.bins(scores.scorer.genome, scores.parameters.resolution)

@@ -156,10 +156,14 @@ def compartment_resolution(stored: int) -> int:
 def read_scores(store: Store, run: Run) -> Scores:
     """The scores of a run, joined with the same scores of the store's other batches."""
     parameters, annotation = run.parameters(ScoreParameters), Annotation.load(store.read(run))
-    if parameters.track_source == "pooled":
-        return Scores.of(store, parameters, annotation, [run])
+    found = available_scores(store, parameters, annotation)
+    return found if found.runs else Scores.of(store, parameters, annotation, [run])
+
+
+def available_scores(store: Store, parameters: ScoreParameters, annotation: Annotation) -> Scores:
+    """Scores that are read for the batches that have them, and computed for the others."""
     found = (store.find(recipe.id) for recipe in _recipes(store, parameters, annotation))
-    return Scores.of(store, parameters, annotation, list(filter(None, found)) or [run])
+    return Scores.of(store, parameters, annotation, list(filter(None, found)))
 
 
 def unstored_scores(job: Job, parameters: ScoreParameters, annotation: Annotation) -> Scores:

@@ -58,9 +58,10 @@ class Genes:
         return offsets + self.start // resolution, offsets + (self.end - 1) // resolution
 
     def density(self, genome: Genome, resolution: int) -> np.ndarray:
-        """How many genes overlap each genome-wide bin."""
+        """log(1 + the number of genes that overlap it), for each genome-wide bin."""
         first, last = self.bins(genome, resolution)
-        return np.bincount(ranges(first, last + 1)[1], minlength=genome.offsets(resolution)[-1])
+        covered = ranges(first, last + 1)[1]
+        return np.log1p(np.bincount(covered, minlength=genome.offsets(resolution)[-1]))
 
     def frame(self, genome: Genome) -> DataFrame:
         """`chrom`, `start`, `end` and `gene`, by name. A repeated name gets its position too."""

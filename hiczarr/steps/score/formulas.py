@@ -26,6 +26,15 @@ def compartments(cis: CisCounts, track: np.ndarray, nearest: int = 1) -> np.ndar
     return means.reshape(len(cis), cis.bins)
 
 
+def diagonal_shares(cis: CisCounts) -> np.ndarray:
+    """The share of each bin's read ends whose other end is in the bin too. NaN without any."""
+    size, first = len(cis) * cis.bins, cis.cell * cis.bins
+    ends = sum(np.bincount(first + end, cis.count, size) for end in (cis.bin1, cis.bin2))
+    within = 2 * np.bincount(first + cis.bin1, cis.count * (cis.bin1 == cis.bin2), size)
+    shares = np.divide(within, ends, out=np.full(size, np.nan), where=np.asarray(ends) > 0)
+    return shares.reshape(len(cis), cis.bins)
+
+
 def insulation(cis: CisCounts, window: int) -> np.ndarray:
     """scHiCluster's score at the start of each bin: low where few contacts cross it.
 

@@ -10,7 +10,7 @@ _NAGANO = "Nagano et al. 2017, Nature 547:61"
 _TRACKS = {
     "file": "a genomic track",
     "cpg": "CpG density",
-    "genes": "gene density",
+    "genes": "log gene density",
     "pooled": "a blend of the first three eigenvectors of the cells' pooled map",
 }
 
