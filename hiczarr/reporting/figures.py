@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import Normalize
 from matplotlib.patches import Circle
@@ -123,6 +124,15 @@ def composition(groups: Groups) -> Chart:
     return figure
 
 
+def draw_cells(axes: Axes, points: np.ndarray, members: Mapping[int, np.ndarray]) -> None:
+    """A dot for each cell. `members` has the rows of each group, by its code."""
+    size = float(np.clip(26 / max(len(points), 1) ** 0.25, 1.3, 6))
+    # Rare groups go on top, where they can be seen.
+    for code in sorted(members, key=lambda code: (code >= 0, -len(members[code]))):
+        dots = marker(Look.of(code), size, rasterized=len(points) > _MOST_VECTOR_DOTS)
+        axes.plot(*points[members[code]].T, ls="", alpha=0.8, **dots)
+
+
 @styled
 def scatter(view: View, groups: Groups, rings: Sequence[Ring] = ()) -> Chart:
     """The cells on a view's first two axes. Of many groups, each is also named where it lies."""
@@ -140,11 +150,7 @@ def scatter(view: View, groups: Groups, rings: Sequence[Ring] = ()) -> Chart:
     figure = chart(FULL, 6)
     axes = figure.add_subplot(xlabel=f"{view.name} 1", ylabel=f"{view.name} 2", box_aspect=0.75)
     axes.set(xticks=[], yticks=[])
-    size = float(np.clip(26 / max(len(points), 1) ** 0.25, 1.3, 6))
-    # Rare groups go on top, where they can be seen.
-    for code in sorted(members, key=lambda code: (code >= 0, -len(members[code]))):
-        dots = marker(Look.of(code), size, rasterized=len(points) > _MOST_VECTOR_DOTS)
-        axes.plot(*points[members[code]].T, ls="", alpha=0.8, **dots)
+    draw_cells(axes, points, members)
     spots = [(tag, *np.median(points[members[code]], axis=0)) for code, tag in tags.items()]
     for name, x, y, radius, look in rings:
         axes.add_patch(Circle((x, y), radius, fill=False, color=look.colour, lw=1.2))

@@ -1,7 +1,8 @@
-"""The contacts and regions that set each group apart."""
+"""The contacts, regions, compartments and genes that set each group apart."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
@@ -12,26 +13,113 @@ from hiczarr.errors import InputError, ResourceError
 from hiczarr.genome import Genome, spaced_size
 from hiczarr.reporting.chart import FULL, Chart, chart, colour_bar, labels, literal, styled
 from hiczarr.reporting.content import Entry, Plot, Section, Table, Value
+from hiczarr.reporting.figures import matrix
 from hiczarr.reporting.palette import FAINT
 from hiczarr.steps.markers import MIN_CELLS, MarkerParameters, Markers, find_markers
+from hiczarr.steps.markers.scores import MIN_EFFECT, differences
+from hiczarr.steps.score import stored_scores
+from hiczarr.steps.score.result import Scores
+from hiczarr.steps.score.section import score_section
 from hiczarr.text import counted, listed, percent
 
 POSITION = 80
 _WINDOWS = 500
 _LEAST_DRAWN = 10
+_MOST_GENES, _LISTED_GENES = 40, 10
 _LISTED, _MOST_OF_A_GROUP = 24, 5
 
 
 def sections(subject: Subject) -> Iterator[Section]:
-    if subject.choices.markers and len(subject.cells):
-        yield _markers(subject)
-
-
-def _markers(subject: Subject) -> Section:
-    section, groups = Section("markers", "Markers"), subject.groups
+    if not len(subject.cells):
+        return
+    groups = subject.groups
     rows = {groups.name(c): cells for c, cells in subject.sample.items() if len(cells) >= MIN_CELLS}
-    if len(rows) < 2:
+    sought = subject.choices.markers and len(rows) > 1
+    compartments, bodies = (
+        stored_scores(subject.store, kind) for kind in ("compartments", "genes")
+    )
+    if bodies and not sought:
+        yield score_section(subject, bodies, "genes", "Genes")  # So that the provenance has them.
+    elif sought and (scores := bodies or compartments):
+        yield _differences(subject, scores, rows)
+    if sought:
+        yield _markers(subject, rows)
+
+
+def _differences(subject: Subject, scores: Scores, rows: dict[str, np.ndarray]) -> Section:
+    """Each group's top genes; or its top bins, if its compartments were scored with no genes."""
+    by_body, by = scores.parameters.kind == "genes", subject.groups.title
+    genes = None if by_body else scores.annotation.genes
+    noun = "gene" if by_body or genes else "bin"
+    key, title = ("genes", "Genes") if noun == "gene" else ("differential", "Differential bins")
+    section = score_section(subject, scores, key, title)
+    if not by_body:
+        section.introduction = (
+            "Each gene is judged by the compartment scores of its bins."
+            if genes
+            else "`hiczarr score --kind compartments --genes FILE` would name the genes in them."
+        )
+    section.introduction += (
+        f" Each value of {by!r} is tested against the others, in {subject.sampled}."
+        + _caveat(subject)
+    )
+    try:
+        found = differences(subject.job, scores, rows, genes)
+    except (InputError, ResourceError) as error:
+        section.find(f"Differential {noun}s were not computed. {error}")
         return section
+    rate = MarkerParameters().fdr
+    section.methods.append(
+        f"Differential {noun}s had a Cohen's d of at least {MIN_EFFECT:g} between one group and "
+        f"the others, at a Benjamini-Yekutieli false discovery rate of {rate:g} by both Welch's "
+        f"and Student's test, in {subject.sampled}."
+    )
+    higher = found.table(rate).query("effect > 0").groupby("group", sort=False)
+    top = higher.head(int(np.clip(_MOST_GENES // len(rows), 1, 10)))
+    if not len(top):
+        section.find(f"No {noun} scores higher in one value of {by!r} than in the others.")
+        return section
+    firsts = (
+        f"{listed(part['name'][:3])} for {group}"
+        for group, part in top.groupby("group", sort=False)
+    )
+    named = "; ".join(islice(firsts, 6)) + "; and so on" * (higher.ngroups > 6)
+    section.find(f"The top {noun}s of each value of {by!r} are {named}.")
+
+    names = list(dict.fromkeys(top["name"]))
+    effects = found.effect[:, found.features.index.get_indexer(names)]
+    limit, titles = float(top["effect"].max()), (by, noun, "effect size (Cohen's d)")
+    draw = partial(matrix, effects, found.groups, names, titles, (-limit, limit))
+    caption = "Red is a higher score in that group than in the other cells, and blue a lower."
+    lines: list[list[Entry]] = [
+        [group, len(part), ", ".join(part["name"][:_LISTED_GENES])] for group, part in higher
+    ]
+    details: list[list[Entry]] = [
+        [
+            row.group,
+            row.name,
+            _interval(row.chrom, row.start, row.end),
+            *_statistics(row.effect, row.fdr),
+        ]
+        for row in higher.head(_LISTED_GENES).itertuples()
+    ]
+    every = f"By effect size. `hiczarr export --to markers` writes every {noun}, from every cell."
+    section.blocks += [
+        Plot(f"top-{noun}s", f"Top {noun}s by {by}", caption, draw),
+        Table(f"The {noun}s that score higher", [by, "how many", f"top {noun}s"], lines, every),
+        Table("Their effects", [by, noun, "position", "effect", "FDR"], details, folded=True),
+    ]
+    return section
+
+
+def _caveat(subject: Subject) -> str:
+    title = subject.groups.title
+    derived = title not in subject.cells.columns or title in cluster_columns(subject.store)
+    return " These groups came from the same contacts, so the rates are optimistic." * derived
+
+
+def _markers(subject: Subject, rows: dict[str, np.ndarray]) -> Section:
+    section, groups = Section("markers", "Markers"), subject.groups
     try:
         found = find_markers(subject.job, groups.title, groups=rows)
     except (InputError, ResourceError) as error:
@@ -43,12 +131,8 @@ def _markers(subject: Subject) -> Section:
         f"{groups.title!r} has more contacts in than the others: at least "
         f"{2**limits.min_log2_fold:.2f} times as many, at a false discovery rate of "
         f"{percent(limits.fdr)}. Tested in {subject.sampled}. `hiczarr export --to markers` "
-        "writes every marker, from every cell that passes."
+        f"writes every marker, from every cell that passes.{_caveat(subject)}"
     )
-    if groups.title not in subject.cells.columns or groups.title in cluster_columns(subject.store):
-        section.introduction += (
-            " These groups came from the same contacts, so the rates are optimistic."
-        )
     contacts, regions = (table["group"].value_counts() for table in (found.contacts, found.regions))
     counts: list[list[Entry]] = [
         [name, cells, int(contacts.get(name, 0)), int(regions.get(name, 0))]
@@ -149,8 +233,8 @@ def _interval(chromosome: str, start: int, end: int) -> str:
     return f"{chromosome}:{start:,}-{end:,}"
 
 
-def _statistics(log2_fold: float, fdr: float) -> tuple[Value, Value]:
-    return Value(f"{log2_fold:.2f}"), Value(f"{fdr:.1e}" if fdr > 1e-300 else "<1e-300")
+def _statistics(effect: float, fdr: float) -> tuple[Value, Value]:
+    return Value(f"{effect:.2f}"), Value(f"{fdr:.1e}" if fdr > 1e-300 else "<1e-300")
 
 
 _GAIN = LinearSegmentedColormap.from_list("gain", ["white", "#e8825f", "#b2182b", "#4d0018"])
