@@ -3,13 +3,63 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.bench import LABELS, Bench, Row, faster, speed, within
+from benchmarks.inputs import write_rows
 from benchmarks.measure import Cost, hiczarr
 
 
 def _ingest_draws(bench: Bench, store: Path, count: int) -> Cost:
     folders, table = bench.inputs.draws(count)
     return hiczarr("ingest", store, *folders, "--genome", "hg19", "--cells", table, "--no-qc")
+
+
+def deep_cells(bench: Bench, cells: int, chromosomes: slice = slice(23)) -> Path:
+    """Simulated human cells of three types, as deep as a million pairs over the whole genome."""
+    every = bench.inputs.sizes("lee2019").iloc[:23]
+    sizes, cells = every.iloc[chromosomes], min(cells, bench.inputs.most_cells or cells)
+    names, lengths, pairs = sizes.index, sizes.to_numpy(), int(1e6 * sizes.sum() / every.sum())
+
+    def write(folder: Path) -> None:
+        random = np.random.default_rng(0)
+        (folder / "contacts").mkdir()
+        for cell in range(cells):
+            chromosome = random.choice(len(names), 3 * pairs, p=lengths / lengths.sum())
+            start = random.integers(lengths[chromosome])
+            end = start + (10 ** random.uniform(3, 8, len(start))).astype(int)
+            period = 1e6 * (1 + cell % 3 / 3)
+            alike = np.sin(start / period) * np.sin(end / period) > random.uniform(-3, 1, len(end))
+            kept = np.flatnonzero(alike & (end < lengths[chromosome]))[:pairs]
+            side = pd.Categorical.from_codes(chromosome[kept], names)
+            rows = pd.DataFrame({"a": side, "start": start[kept], "b": side, "end": end[kept]})
+            write_rows(rows, folder / f"contacts/cell{cell}.txt.gz")
+        table = [(f"cell{n}", f"type{n % 3}", n // 3 % 4) for n in range(cells)]
+        pd.DataFrame(table, columns=["cell", "label", "fold"]).to_csv(
+            folder / "cells.tsv", sep="\t", index=False
+        )
+        sizes.to_csv(folder / "chrom.sizes", sep="\t", header=False)
+
+    return bench.inputs.once(f"deep-{cells}-{names[0]}-{names[-1]}", write)
+
+
+@speed("Deep cells at fine resolution")
+def deep(bench: Bench) -> Iterator[Row]:
+    def job(resolution: str) -> dict[str, Cost]:
+        store, memory = bench.new("deep.zarr"), ("--memory", "800MB")
+        bench.ingest(store, deep_cells(bench, 72), "--resolution", resolution)
+        options = {
+            "classify": LABELS,
+            "report": ("--out", bench.scratch / "deep.html", "--overwrite"),
+        }
+        verbs = "embed", "cluster", "classify", "report"
+        return {verb: hiczarr(verb, store, *options.get(verb, ()), *memory) for verb in verbs}
+
+    fine, coarse = job("10kb"), job("100kb")
+    for verb, cost in fine.items():
+        work = f"`{verb} --memory 800MB`, 72 simulated cells of a million pairs at 10 kb"
+        yield within(work, cost, "at 100 kb", coarse[verb])
 
 
 @speed("Ten times the cells")

@@ -278,7 +278,7 @@ def _build(job: Job, problem: Problem, draft: Draft) -> Summary:
     cells, components = fit.scores.shape
     if components < parameters.components:
         logger.info(
-            "The embedding has %d components, not %d: these cells span no more.",
+            "The embedding has %d components, not %d, since these cells support no more.",
             *(components, parameters.components),
         )
     draft.write_array("scores", fit.scores.astype(np.float32))

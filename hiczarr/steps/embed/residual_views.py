@@ -6,11 +6,11 @@ over the root of the mean: a shallow cell's view is a deep one's plus noise.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from hiczarr.numerics.pools import Contacts, Profile, Tiles
+from hiczarr.numerics.jit import kernel
+from hiczarr.numerics.pools import Contacts, Nodes, Tiles
 
 _WINDOWS = 3300
 """Lengths are in windows: the fewest bins that cut the genome into no more pieces than this,
@@ -31,6 +31,7 @@ _TILE_WEIGHT = 0.4
 """Of each view of tiles, beside the shells."""
 
 Arrays = dict[str, np.ndarray]
+Columns = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)
@@ -41,44 +42,69 @@ class Views:
 
     def pool(self, contacts: Contacts) -> Arrays:
         """Each view's counts, with a row for each cell."""
-        pooled = {name: _pooled(contacts, pools) for name, pools in self._pools.items()}
-        shells = np.stack([_pooled(contacts, shell) for shell in self._shells], axis=1)
+        tiles = {name: _pooled(contacts, pools) for name, pools in self._tiles.items()}
+        fine, coarse = self._nodes
+        shells = np.zeros((contacts.cells, self._shells[-1] + 1, fine.counts.sum()), np.float32)
+        coverage = np.zeros((contacts.cells, coarse.counts.sum()), np.float32)
+        _add_ends(shells, coverage, contacts.columns, self._shells, fine.tents, coarse.tents)
         # The main diagonal's share follows the library's preparation more than the cell's type.
         decay = contacts.by_distance(self._strata)[:, 1:].astype(np.float32)
-        return {SHELLS: shells, **pooled, DECAY: decay}
+        return {SHELLS: shells, **tiles, COVERAGE: coverage, DECAY: decay}
 
     @cached_property
-    def _shells(self) -> list[Profile]:
-        edges = [0, *self._edges(_SHELLS), max(self.bins) + 1]
-        return [self._profile(_SHELL_WIDTH, near, far) for near, far in pairwise(edges)]
+    def _nodes(self) -> list[Nodes]:
+        widths = _SHELL_WIDTH, _COVERAGE_WIDTH
+        return [Nodes.of(np.array(self.bins), width * self._window) for width in widths]
 
     @cached_property
-    def _pools(self) -> dict[str, Tiles | Profile]:
+    def _tiles(self) -> dict[str, Tiles]:
         longest, window = max(self.bins), self._window
-        pools: dict[str, Tiles | Profile] = {
+        return {
             f"tiles{width}": Tiles(
                 np.array(self.bins), width * window, near * window, int(min(far * window, longest))
             )
             for width, near, far in _TILES
             if near * window < longest
         }
-        return pools | {COVERAGE: self._profile(_COVERAGE_WIDTH, 0, longest)}
+
+    @cached_property
+    def _shells(self) -> np.ndarray:
+        return self._by_distance(_SHELLS)
 
     @cached_property
     def _strata(self) -> np.ndarray:
-        return np.searchsorted(self._edges(_STRATA), np.arange(max(self.bins) + 1), "right")
+        return self._by_distance(_STRATA)
 
     @property
     def _window(self) -> int:
         return -(-sum(self.bins) // _WINDOWS)
 
-    def _edges(self, windows: tuple[float, ...]) -> list[int]:
+    def _by_distance(self, windows: tuple[float, ...]) -> np.ndarray:
+        """For each distance in bins, how many of these edges it has reached."""
         edges = np.unique(np.ceil(np.array(windows) * self._window - 1e-9).astype(int))
-        return edges[edges <= max(self.bins)].tolist()
+        return np.searchsorted(edges, np.arange(max(self.bins) + 1), "right")
 
-    def _profile(self, width: int, near: int, far: int) -> Profile:
-        ones = np.ones((sum(self.bins), 1))
-        return Profile(np.array(self.bins), width * self._window, near, far, ones)
+
+@kernel
+def _add_ends(
+    shells: np.ndarray,
+    coverage: np.ndarray,
+    pixels: Columns,
+    shell_at: np.ndarray,
+    fine: Columns,
+    coarse: Columns,
+) -> None:
+    """Share both ends of each contact between their two nearest nodes, in one sweep for all."""
+    cell, bin1, bin2, count = pixels
+    for p in range(len(cell)):
+        row, shell = cell[p], shell_at[bin2[p] - bin1[p]]
+        for end in (bin1[p], bin2[p]):
+            node, moved = fine[0][end], count[p] * fine[1][end]
+            shells[row, shell, node] += count[p] - moved
+            shells[row, shell, node + 1] += moved
+            node, moved = coarse[0][end], count[p] * coarse[1][end]
+            coverage[row, node] += count[p] - moved
+            coverage[row, node + 1] += moved
 
 
 def totals(counts: np.ndarray) -> np.ndarray:
@@ -179,7 +205,7 @@ def _with_margins(mean: np.ndarray, decay: np.ndarray, coverage: np.ndarray) -> 
     return expected
 
 
-def _pooled(contacts: Contacts, pools: Tiles | Profile) -> np.ndarray:
+def _pooled(contacts: Contacts, pools: Tiles) -> np.ndarray:
     counts = np.zeros((contacts.cells, pools.size), np.float32)
     pools.add(contacts, counts)
     return counts
