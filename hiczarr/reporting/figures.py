@@ -78,10 +78,10 @@ def matrix(
     rules = {"color": FAINT, "lw": 0.4, "zorder": 0, "clip_on": False}
     for draw, count, length in ((axes.hlines, *values.shape), (axes.vlines, *values.shape[::-1])):
         draw(np.arange(0, count + 1, 1 if named else count) - 0.5, -0.5, length - 0.5, **rules)
-    size = 9 if len(columns) <= 12 else 8 if len(columns) <= 30 else 6.5
+    size = 9 if len(columns) <= 12 else 8 if len(columns) <= 32 else 7
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(len(across)), across, size=size, **slant)
-    axes.set_yticks(range(len(down)), down, size=size)
+    axes.set_yticks(range(len(down)), down, size=max(size, 8))
     for (row, column), text in (texts or {}).items() if named else ():
         colour = "white" if abs(values[row, column]) > 0.55 * limits[1] else INK
         drawn = axes.text(column, row, text, ha="center", va="center", color=colour, size=size - 1)
@@ -184,13 +184,15 @@ def distance_decay(
     """`curves` come from `decay_curve`."""
     figure = chart(legend_width(names))
     axes = figure.add_subplot(xscale="log", yscale="log")
-    axes.set(xlabel="genomic distance (Mb)", ylabel="share of contacts in each Mb")
+    axes.set(xlabel="genomic distance (Mb)", ylabel="contact frequency, per Mb")
     lines = []
     for number, ((distances, shares), look) in enumerate(zip(curves, looks, strict=True)):
         shown = np.where(shares > 0, shares, np.nan)
         dots = marker(look, 3.5, markevery=(number % 3, 3))
         lines += axes.plot(distances, shown, lw=1.4 if len(curves) < 9 else 0.8, **dots)
     log_ticks(axes.xaxis)
-    log_ticks(axes.yaxis, lambda share: f"{100 * share:.7f}".rstrip("0").rstrip(".") + "%")
+    log_ticks(
+        axes.yaxis, lambda share: np.format_float_positional(share, 3, fractional=False, trim="-")
+    )
     legend(figure, names, lines)
     return figure

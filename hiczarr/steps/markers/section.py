@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
+from pandas import DataFrame
 
 from hiczarr.dataset.cells import cluster_columns
 from hiczarr.dataset.subject import Subject
@@ -25,7 +26,7 @@ from hiczarr.text import counted, listed, percent
 POSITION = 80
 _WINDOWS = 500
 _LEAST_DRAWN = 10
-_MOST_GENES, _LISTED_GENES = 40, 10
+_MOST_GENES, _LISTED_GENES = 32, 10
 _LISTED, _MOST_OF_A_GROUP = 24, 5
 
 
@@ -74,8 +75,9 @@ def _differences(subject: Subject, scores: Scores, rows: dict[str, np.ndarray]) 
         f"the others, at a Benjamini-Yekutieli false discovery rate of {rate:g} by both Welch's "
         f"and Student's test, in {subject.sampled}."
     )
-    higher = found.table(rate).query("effect > 0").groupby("group", sort=False)
-    top = higher.head(int(np.clip(_MOST_GENES // len(rows), 1, 10)))
+    table = found.table(rate).query("effect > 0")
+    higher = _one_for_each_bin(table, scores.parameters.resolution).groupby("group", sort=False)
+    top = higher.head(int(np.clip(_MOST_GENES // len(rows), 1, 8)))
     if not len(top):
         section.find(f"No {noun} scores higher in one value of {by!r} than in the others.")
         return section
@@ -92,7 +94,8 @@ def _differences(subject: Subject, scores: Scores, rows: dict[str, np.ndarray]) 
     draw = partial(matrix, effects, found.groups, names, titles, (-limit, limit))
     caption = "Red is a higher score in that group than in the other cells, and blue a lower."
     lines: list[list[Entry]] = [
-        [group, len(part), ", ".join(part["name"][:_LISTED_GENES])] for group, part in higher
+        [group, int((table["group"] == group).sum()), ", ".join(part["name"][:_LISTED_GENES])]
+        for group, part in higher
     ]
     details: list[list[Entry]] = [
         [
@@ -103,13 +106,27 @@ def _differences(subject: Subject, scores: Scores, rows: dict[str, np.ndarray]) 
         ]
         for row in higher.head(_LISTED_GENES).itertuples()
     ]
-    every = f"By effect size. `hiczarr export --to markers` writes every {noun}, from every cell."
+    every = (
+        "By effect size."
+        + " Genes in one bin score alike, so only the longest is named." * (noun == "gene")
+        + f" `hiczarr export --to markers` writes every {noun}, from every cell."
+    )
     section.blocks += [
         Plot(f"top-{noun}s", f"Top {noun}s by {by}", caption, draw),
         Table(f"The {noun}s that score higher", [by, "how many", f"top {noun}s"], lines, every),
         Table("Their effects", [by, noun, "position", "effect", "FDR"], details, folded=True),
     ]
     return section
+
+
+def _one_for_each_bin(table: DataFrame, resolution: int) -> DataFrame:
+    """Of a group's genes whose middles share a bin, the longest. The order stays."""
+    genes = table.assign(
+        bin=(table["start"] + table["end"]) // (2 * resolution),
+        length=table["end"] - table["start"],
+    )
+    longest = genes.sort_values("length", ascending=False, kind="stable")
+    return longest.drop_duplicates(["group", "chrom", "bin"]).sort_index()
 
 
 def _caveat(subject: Subject) -> str:

@@ -57,7 +57,7 @@ def sections(subject: Subject) -> Iterator[Section]:
         caption = f"All {rows} of the input files: those kept, and why the others were dropped."
         draw = partial(figures.dropped_rows, kept, dict(dropped))
         section.blocks.append(Plot("dropped-rows", "Dropped rows", caption, draw))
-    section.blocks.append(_by_group(subject, kept, dropped))
+    section.blocks.append(_by_group(subject, kept, dropped, beside=len(section.blocks) % 2 == 1))
     section.columns += _columns(cells)
     yield section
 
@@ -129,7 +129,8 @@ def _columns(cells: Cells) -> Iterator[Column]:
         yield Groups.of(INGEST, cells.groups(INGEST), len(cells))
 
 
-def _by_group(subject: Subject, kept: int, dropped: Counter[str]) -> Table:
+def _by_group(subject: Subject, kept: int, dropped: Counter[str], *, beside: bool) -> Table:
+    """With `beside`, a small table fills the gap next to the last chart."""
     cells, groups = subject.cells, subject.groups
     parts = {groups.name(code): rows for code, rows in groups.members().items()}
     named = list(parts.items())
@@ -151,4 +152,5 @@ def _by_group(subject: Subject, kept: int, dropped: Counter[str]) -> Table:
     caption = (
         f"The last three columns are medians. Of the input's rows {kept:,} were kept, and {lost}."
     )
-    return Table("Quality of each group", header, lines, caption)
+    narrow = beside and len(named) <= 8 and max(len(name) for name, _ in named) <= 14
+    return Table("Quality of each group", header, lines, caption, "half" if narrow else "full")

@@ -79,6 +79,8 @@ def _profiles(subject: Subject, scores: Scores) -> Section:
     section = score_section(subject, scores, kind, title)
     columns = np.flatnonzero(scores.features["chrom"] == chromosome.name)
     means = np.array([_mean(scores, rows, columns) for rows in subject.sample.values()])
+    if means.size:  # Insulation is 0 where no read maps.
+        means[:, ~means.any(axis=0)] = np.nan
     if not np.isfinite(means).any():
         return section
     side = min(len(columns), _MOST_BINS)
@@ -107,11 +109,11 @@ def _cycle(subject: Subject, scores: Scores) -> Section:
     shares = scores.observed()[:, :2]
     title = "phase" if "phase" in step_columns(subject.store, "score") else "scored phase"
     called = Groups.of(title, group_rows(phases(*shares.T)), len(cells), PHASES, "no phase")
-    section.columns.append(called)
     rows = np.flatnonzero(subject.usable & (called.codes >= 0))
     if not len(rows):
         section.find("No cell has a phase of the cell cycle, since their bins are too coarse.")
         return section
+    section.columns.append(called)
     called, groups = called.take(rows), subject.groups.take(rows)
     sizes = (f"{percent(len(r) / len(rows))} {called.name(c)}" for c, r in called.members().items())
     section.find(f"The cell-cycle phases of {counted(len(rows), 'cell')} are {listed(sizes)}.")
