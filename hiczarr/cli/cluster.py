@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from hiczarr.cli import options
+from hiczarr.schema.methods import CLUSTERINGS, choices
 
 if TYPE_CHECKING:
     from hiczarr.steps.cluster.result import Clustering
@@ -15,9 +16,7 @@ _COMPONENTS_SHOWN = 8
 
 def cluster(
     store: options.Store,
-    method: Annotated[
-        str, Option(metavar="NAME", help="leiden, kmeans, spectral, gmm or hierarchical.")
-    ] = "leiden",
+    method: Annotated[str, Option(metavar="NAME", help=f"{choices(CLUSTERINGS)}.")] = "leiden",
     clusters: Annotated[
         int | None,
         Option(metavar="K", help="How many to make. By default, the most that are distinct."),
@@ -35,7 +34,11 @@ def cluster(
     ] = None,
     column: Annotated[
         str | None,
-        Option(metavar="NAME", help="The column that takes the clusters. By default, cluster."),
+        Option(
+            metavar="NAME",
+            help="The column that takes the clusters. By default, cluster; for a subset, "
+            "subset_cluster.",
+        ),
     ] = None,
     out: options.Out = None,
     components: Annotated[
@@ -47,7 +50,9 @@ def cluster(
     ] = None,
     max_overlap: Annotated[
         float | None,
-        Option(metavar="X", help="The most that distinct clusters overlap. By default, 0.03."),
+        Option(
+            metavar="X", help="Take clusters as distinct up to this overlap, and skip the test."
+        ),
     ] = None,
     leiden_resolution: Annotated[
         float | None, Option(metavar="X", help="Run plain Leiden at this resolution of modularity.")
@@ -57,11 +62,12 @@ def cluster(
         Option(
             metavar="N",
             help="Cluster at most this many cells; the others join their nearest. By default "
-            "20,000, or 10,000 for spectral and hierarchical.",
+            "all are clustered, or 10,000 for spectral and hierarchical.",
         ),
     ] = None,
     resolution: options.Resolution = None,
     max_distance: options.MaxDistance = None,
+    chromosomes: options.Chromosomes = None,
     seed: options.Seed = 0,
     where: options.Where = None,
     overwrite: options.Overwrite = False,
@@ -75,6 +81,7 @@ def cluster(
 
     With no count given it takes the most clusters that are distinct, and shows the coarser and
     finer choices. The clusters become a column that classify, export and report can use.
+    `--where cluster=2` divides that cluster into 2.1, 2.2 and so on.
 
     Example: hiczarr cluster study.zarr --batch donor --out clusters.tsv
     """
@@ -91,6 +98,7 @@ def cluster(
             "run": result.run.id,
             **result.run.summary,
             "column": result.column,
+            "names": result.cluster_names,
             "embedding": result.run.recipe.inputs["embedding"][0],
             "parameters": result.parameters,
             **result.description.model_dump(exclude={"notes"}),
@@ -108,16 +116,24 @@ def _say_clustering(result: "Clustering") -> None:
     found, parameters = result.description, result.parameters
     count = len(found.sizes)
     corrected = f", corrected for {listed(parameters.batch)}" if parameters.batch else ""
+    first, last = result.cluster_names[0], result.cluster_names[-1]
+    named = f" as {first}{f' to {last}' * (count > 1)}" if result.parent else ""
     say(
         f"Clustering {result.run.id} ({parameters.method}{corrected}): {counted(count, 'cluster')} "
-        f"of {_sizes(found.sizes)} cells, in the column {result.column!r}."
+        f"of {_sizes(found.sizes)} cells, in the column {result.column!r}{named}."
     )
     if found.choices:
-        say(f"\nChoices for --clusters; an overlap up to {parameters.max_overlap:g} is distinct:")
+        rule = "the p-value is 0.05 or less"
+        if parameters.max_overlap is not None:
+            rule = f"the overlap is {parameters.max_overlap:g} or less"
+        say(f"\nChoices for --clusters. The clusters are distinct where {rule}:")
         say_table(
-            ["", "clusters", "overlap", "sizes"],
+            ["", "clusters", "p-value", "overlap", "sizes"],
             [
-                ["*" * (c.clusters == count), c.clusters, c.overlap, _sizes(c.sizes)]
+                [
+                    *("*" * (c.clusters == count), c.clusters),
+                    *(c.p_value if c.clusters > 1 else None, c.overlap, _sizes(c.sizes)),
+                ]
                 for c in found.choices
             ],
         )

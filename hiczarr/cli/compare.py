@@ -1,16 +1,19 @@
 """`hiczarr compare`."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from hiczarr.cli import options
+from hiczarr.schema.methods import BASELINES, MODELS
 
 if TYPE_CHECKING:
     from hiczarr.schema.evaluation import Metrics
     from hiczarr.steps.compare.result import Comparison
+
+_WIDTH = 80
+_SHOWN = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "ari": "ARI"}
 
 
 def compare(
@@ -20,8 +23,7 @@ def compare(
         list[str] | None,
         Option(
             metavar="NAMES",
-            help="Only these, with commas: multiview, stack, scann, ridge, logistic, leiden, "
-            "kmeans, spectral, gmm, hierarchical, raw-pca, decay, hicrep-mds.",
+            help=f"Only these, with commas: {', '.join([*MODELS, *BASELINES])}.",
         ),
     ] = None,
     study: Annotated[
@@ -73,53 +75,40 @@ def _say_comparison(result: "Comparison") -> None:
     from textwrap import fill
 
     from hiczarr.cli.output import say, say_table
-    from hiczarr.schema.evaluation import METRIC_TITLES
 
     found, parameters = result.findings, result.parameters
-    titles = [title.removesuffix(" accuracy") for title in METRIC_TITLES.values()]
     heading = (
-        f"Comparison {result.run.id}: {found.cells:,} cells by {parameters.label!r}, with a "
-        f"{100 * parameters.confidence:g}% interval under each score. {found.protocol}"
+        f"Comparison {result.run.id}: {found.cells:,} cells by {parameters.label!r}, with "
+        f"{100 * parameters.confidence:g}% intervals. {found.protocol}"
     )
-    say(fill(heading, 100) + "\n")
-    say_table(
-        ["method", "learning", *titles, "seconds", "pipeline"],
-        [
-            line
-            for row in found.rows
-            for line in _lines(
-                [row.method, _learning(row.supervised)],
-                row.metrics,
-                [_seconds(result.seconds[row.method]), row.pipeline],
+    say(fill(heading, _WIDTH))
+    for supervised, kind in ((True, "supervised"), (False, "unsupervised")):
+        if rows := [row for row in found.rows if row.supervised == supervised]:
+            say()
+            say_table(
+                [kind, *_SHOWN.values(), "seconds"],
+                [[r.method, *_scores(r.metrics), _seconds(result.seconds[r.method])] for r in rows],
             )
-        ],
-    )
     for study in found.studies:
         say(f"\nBy {study.varies}:")
-        points = (
-            _lines([point.method, _learning(point.supervised), point.setting], point.metrics, [])
-            for point in study.points
+        say_table(
+            ["method", study.name, *_SHOWN.values()],
+            [
+                [point.method, point.setting, *(getattr(point.metrics, n).value for n in _SHOWN)]
+                for point in study.points
+            ],
         )
-        say_table(["method", "learning", study.name, *titles], [next(lines) for lines in points])
         if study.finding:
-            say(fill(study.finding, 100))
+            say(fill(study.finding, _WIDTH))
+    say("\n--out and --json add each method's steps, MCC, F1, precision, AUC, NMI and AMI.")
 
 
-def _lines(
-    before: Sequence[str], metrics: "Metrics", after: Sequence[str]
-) -> Iterator[list[object]]:
-    """The scores, and then their intervals."""
+def _scores(metrics: "Metrics") -> list[str]:
     from hiczarr.schema.compare import short_score
 
-    estimates = [estimate for _, estimate in metrics]
-    yield [*before, *(e and e.value for e in estimates), *after]
-    intervals = (f"[{short_score(e.low)},{short_score(e.high)}]" if e else "" for e in estimates)
-    yield [*[""] * len(before), *intervals, *[""] * len(after)]
+    estimates = (getattr(metrics, name) for name in _SHOWN)
+    return [f"{e.value:z.3f} [{short_score(e.low)},{short_score(e.high)}]" for e in estimates]
 
 
 def _seconds(seconds: float | None) -> str:
     return "-" if seconds is None else f"{seconds:.1f}"
-
-
-def _learning(supervised: bool) -> str:
-    return "supervised" if supervised else "unsupervised"

@@ -1,32 +1,18 @@
 """What `compare` is told, and the table and studies that it makes."""
 
-from typing import ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import Field, field_validator
 
 from hiczarr.schema.base import Document, Model, Parameters
-from hiczarr.schema.classify import MAX_FOLDS
+from hiczarr.schema.classify import MAX_FOLDS, ClassifyParameters
 from hiczarr.schema.evaluation import Metrics
+from hiczarr.schema.methods import BASELINES, MODELS
 from hiczarr.schema.store import RunId
 
-MethodName = Literal[
-    "multiview",
-    "stack",
-    "scann",
-    "ridge",
-    "logistic",
-    "leiden",
-    "kmeans",
-    "spectral",
-    "gmm",
-    "hierarchical",
-    "raw-pca",
-    "decay",
-    "hicrep-mds",
-]
 StudyName = Literal["components", "cells", "dropout", "pairings", "resolution", "distance", "depth"]
 
-METHODS: tuple[MethodName, ...] = get_args(MethodName)
+METHODS = (*MODELS, *BASELINES)
 STUDIES: tuple[StudyName, ...] = get_args(StudyName)
 
 
@@ -42,7 +28,7 @@ class CompareParameters(Parameters):
     )
 
     label: str
-    methods: tuple[MethodName, ...] = METHODS
+    methods: tuple[Literal[METHODS], ...] = METHODS  # type: ignore[valid-type]
     studies: tuple[StudyName, ...] = ()
     folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
     folds_from: str | None = None
@@ -50,6 +36,14 @@ class CompareParameters(Parameters):
     """The papers' protocol: held-out cells take part in the classifiers' embeddings."""
     confidence: float = Field(0.99, ge=0.5, lt=1)
     seed: int = Field(0, ge=0, lt=2**31)
+
+    def classifying(self, model: str, **settings: Any) -> ClassifyParameters:
+        """What `classify` is told for one of the models."""
+        return ClassifyParameters.given(
+            model={"name": model, **settings},
+            embed_together=self.embed_together and MODELS[model].embeds,
+            **self.model_dump(include={"label", "folds", "folds_from", "confidence", "seed"}),
+        )
 
     @field_validator("methods", "studies")
     @classmethod

@@ -1,4 +1,4 @@
-"""The registries of imputations, embeddings and models. A new one is a file and an entry here.
+"""The registries of methods. A new imputation, embedding, model or clustering is an entry here.
 
 Validation, `--help` and the methods text all read them. Nothing heavy may be imported here.
 """
@@ -143,6 +143,50 @@ MODELS = {
 }
 """The first is the default."""
 DEFAULT_MODEL = next(iter(MODELS))
+
+
+@dataclass(frozen=True)
+class ClusteringMethod:
+    function: str
+    """In `steps.cluster.partitions`. It takes scores, a count and the parameters."""
+    text: str
+    """Completes "Cells were clustered by ..."."""
+    most_cells: int | None = None
+    """The default `sample` of a method whose cost grows faster than the number of cells."""
+    version: int = 1
+    """Raised whenever the same parameters, with a count or a resolution, give other clusters."""
+
+
+CLUSTERINGS = {
+    "leiden": ClusteringMethod("leiden", "the Leiden algorithm on a nearest-neighbour graph"),
+    "kmeans": ClusteringMethod("kmeans", "k-means++"),
+    "spectral": ClusteringMethod("spectral", "spectral clustering", 10_000),
+    "gmm": ClusteringMethod("gaussian_mixture", "a Gaussian mixture"),
+    "hierarchical": ClusteringMethod("ward", "hierarchical clustering by Ward's linkage", 10_000),
+}
+"""The first is the default. It also chooses the count for the others."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    pipeline: str
+    embedding: str
+    clustering: str = "kmeans"
+    counted: bool = True
+    """Whether it is told the number of types, as in the papers."""
+
+
+BASELINES = {
+    "leiden": Baseline("counts, multiview, Leiden", "multiview", "leiden", counted=False),
+    "kmeans": Baseline("schicluster, pca, k-means", "pca"),
+    "spectral": Baseline("schicluster, pca, spectral", "pca", "spectral"),
+    "gmm": Baseline("schicluster, pca, Gaussian mixture", "pca", "gmm"),
+    "hierarchical": Baseline("schicluster, pca, Ward's linkage", "pca", "hierarchical"),
+    "raw-pca": Baseline("counts, raw-pca, k-means", "raw-pca"),
+    "decay": Baseline("counts, decay, k-means", "decay"),
+    "hicrep-mds": Baseline("counts, hicrep-mds, k-means", "hicrep-mds"),
+}
+"""The unsupervised rows of `compare`, which follow a row for each of `MODELS`."""
 
 
 def choices(methods: Iterable[str]) -> str:

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiczarr.dataset.cells import COMPUTED, Cells, cluster_columns
-from hiczarr.dataset.naming import chosen_embedding
+from hiczarr.dataset.batches import whole
+from hiczarr.dataset.cells import COMPUTED, INGEST, Cells, cluster_columns
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.dataset.table import record_column
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out
-from hiczarr.schema.cluster import ClusterParameters
-from hiczarr.schema.embed import IMPORTED, METHODS, EmbedParameters
+from hiczarr.genome import ChromosomeChoice
+from hiczarr.schema.cluster import IMPLIED_SAMPLE, ClusterParameters
 from hiczarr.schema.store import Recipe, Summary
-from hiczarr.steps.cluster.result import Clustering
-from hiczarr.steps.embed import ensure_embedding, named_embedding
+from hiczarr.steps.cluster.result import Clustering, parent_cluster
+from hiczarr.steps.embed import named_embedding
 from hiczarr.steps.embed.result import Embedding
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store
@@ -27,7 +27,7 @@ from hiczarr.text import listed
 logger = logging.getLogger(__name__)
 
 _LEAST_CELLS = 4
-_COLUMNS = ("cluster", "cluster_hiczarr")
+_COLUMN, _SUBSET_COLUMN = "cluster", "subset_cluster"
 
 
 def cluster(
@@ -47,6 +47,7 @@ def cluster(
     sample: int | None = None,
     resolution: int | str | None = None,
     max_distance: int | str | None = None,
+    chromosomes: ChromosomeChoice = None,
     seed: int = 0,
     where: Selection = None,
     overwrite: bool = False,
@@ -58,6 +59,7 @@ def cluster(
     """Cluster the cells, embedding them first if need be, and keep the clusters as a column.
 
     The cells that pass quality control are clustered, and the others join their nearest.
+    `where="cluster=2"` divides that cluster into 2.1, 2.2 and so on.
 
     Args:
         store: The store's path or URL.
@@ -67,17 +69,19 @@ def cluster(
         embedding: An embedding's tag, id or method; `multiview` by default.
         label: Score the clusters against this column. It has no part in finding them.
         batch: Columns to correct the embedding for, with Harmony.
-        column: The column of the cell table that takes the clusters; `cluster` by default.
+        column: The column of the cell table that takes the clusters; `cluster` by default,
+            or `subset_cluster` for a subset that is not one cluster.
         out: Also write each cell's cluster to this file.
         overwrite: Replace `out` even if it is not an earlier output of this command.
         components: Use only the embedding's first so many.
         neighbours: Of each cell in the graph. By default, the root of the cell count, up to 20.
-        max_overlap: Clusters that overlap no more than this are distinct; 0.03 by default.
+        max_overlap: Take clusters as distinct if they overlap no more than this, and skip the test.
         leiden_resolution: Run plain Leiden at this resolution of modularity.
         sample: Cluster at most this many cells, and let the others join their nearest. By
-            default 20,000, or 10,000 for `spectral` and `hierarchical`.
+            default all are clustered, or 10,000 for `spectral` and `hierarchical`.
         resolution: Embed at this bin size, as in `1Mb`.
         max_distance: Embed only pixels this near the diagonal.
+        chromosomes: Embed only these; by default the autosomes.
         seed: The seed of all that is random in the clustering.
         dask_scheduler: Where to compute.
         memory: The memory to stay within.
@@ -102,14 +106,23 @@ def cluster(
         cells = Cells.of(job.store).required()
         cells.uses(_columns(parameters))
         require_cells(int(cells.passed.sum()), parameters)
-        require_batches(cells, parameters)
-        column = free_column(job.store, cells, column)
+        _require_batches(cells, parameters)
+        column = _free_column(job.store, cells, column)
         if column in _columns(parameters):
             raise InputError(f"The new clusters would replace {column!r}; give another --column.")
-        embedded = _embedding(job, embedding, resolution, max_distance)
+        embedded = named_embedding(
+            job,
+            embedding,
+            resolution=resolution,
+            max_distance=max_distance,
+            chromosomes=chromosomes,
+        )
         result = replace(ensure_clustering(job, parameters, embedded), column=column)
         job.store.prefer(result.run)
-        record_column(job, column, result.labels, source=result.run)
+        # Cells outside a subset lose any earlier value, whose numbers meant other clusters.
+        everywhere = replace(job, store=whole(job.store))
+        values = map(result.by_cell.get, Cells.of(everywhere.store).names)
+        record_column(everywhere, column, values, source=result.run)
     for warning in result.warnings:
         logger.warning("%s", warning)
     if out is not None:
@@ -120,11 +133,13 @@ def cluster(
 def ensure_clustering(job: Job, parameters: ClusterParameters, embedding: Embedding) -> Clustering:
     """The clustering of an up-to-date embedding, made now unless it has been before."""
     cells = Cells.of(job.store)
+    if parameters.most_cells is None and (count := int(cells.passed.sum())) > IMPLIED_SAMPLE:
+        parameters = parameters.model_copy(update={"sample": count})
 
     def build(draft: Draft) -> Summary:
         from hiczarr.steps.cluster.build import build
 
-        return build(job, parameters, cells, cells.aligned(embedding.scores, embedding.run), draft)
+        return build(job, parameters, cells, embedding, draft)
 
     uses = cells.uses(_columns(parameters))
     recipe = Recipe.of(parameters, inputs={"embedding": embedding.run}, uses=uses)
@@ -135,36 +150,20 @@ def _columns(parameters: ClusterParameters) -> list[str]:
     return [name for name in (parameters.label, *parameters.batch) if name is not None]
 
 
-def _embedding(
-    job: Job, name: str | None, resolution: int | str | None, max_distance: int | str | None
-) -> Embedding:
-    if name is None or (name in METHODS and name not in (IMPORTED, *job.store.tags)):
-        asked = EmbedParameters.given(method=name, resolution=resolution, max_distance=max_distance)
-        return ensure_embedding(job, asked)
-    if resolution or max_distance:
-        raise InputError(
-            f"The embedding {name} has its own --resolution and --max-distance. Leave them out, "
-            "or give a method as the --embedding."
-        )
-    run = chosen_embedding(job.store, name)
-    assert run, "a name that fits no run is refused"
-    return named_embedding(job, run.id)
-
-
 def require_cells(count: int, parameters: ClusterParameters) -> None:
     if count < _LEAST_CELLS:
         raise InputError(
             f"Clustering needs {_LEAST_CELLS} cells or more, and has {count}. `hiczarr qc` shows "
             "which cells pass quality control, and changes the rules."
         )
-    count = min(count, parameters.most_cells)
+    count = min(count, parameters.most_cells or count)
     if (parameters.clusters or 0) > count:
         raise InputError(
             f"--clusters {parameters.clusters} is more than the {count:,} cells to cluster."
         )
 
 
-def require_batches(cells: Cells, parameters: ClusterParameters) -> None:
+def _require_batches(cells: Cells, parameters: ClusterParameters) -> None:
     for name in parameters.batch:
         if name == parameters.label:
             raise InputError(f"--batch {name} would remove the very groups that --label scores.")
@@ -182,10 +181,19 @@ def require_batches(cells: Cells, parameters: ClusterParameters) -> None:
             )
 
 
-def free_column(store: Store, cells: Cells, asked: str | None) -> str:
+def _free_column(store: Store, cells: Cells, asked: str | None) -> str:
     """The column to put clusters in. A user's own column is never replaced."""
-    taken = {*cells.columns, *COMPUTED} - cluster_columns(store)
-    names = _COLUMNS if asked is None else (asked.strip(),)
+    taken, subset = (
+        {*cells.columns, *COMPUTED, INGEST} - cluster_columns(store),
+        cells.uses().subset,
+    )
+    if asked is not None:
+        names = [asked.strip()]
+    elif parent := parent_cluster(store, subset):
+        names = [parent.column]
+    else:
+        usual = _SUBSET_COLUMN if subset else _COLUMN
+        names = [usual, f"{usual}_hiczarr"]
     free = [name for name in names if name and name not in taken]
     if not free:
         raise InputError(

@@ -1,135 +1,157 @@
-"""Leiden communities, and the choice of how many there are without labels.
+"""Leiden communities of the neighbour graph, for every count of clusters.
 
-Modularity at one resolution cuts large groups apart before it sets small ones free. So Leiden
-runs at many, each result is joined step by step down to one cluster, and of all partitions with
-the same count the one with the least normalised cut is kept. The choice is then the finest
-partition whose clusters hardly touch.
+Modularity at one resolution cuts large groups apart before it separates small ones. So Leiden
+runs at several, each result is joined step by step down to one cluster, and of all partitions
+with the same count the one with the least normalised cut is kept.
 """
 
-import random
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import igraph
 import numpy as np
-from scipy.sparse import csr_array, triu
-from scipy.special import softmax
+from scipy.sparse import triu
 
-from hiczarr.numerics.neighbours import directed_graph
-from hiczarr.schema.cluster import LOOSE_OVERLAP, MAX_CLUSTERS
+from hiczarr.numerics.neighbours import (
+    directed_graph,
+    indicators,
+    seeded_igraph,
+    shared_neighbour_graph,
+)
+from hiczarr.schema.cluster import MAX_CLUSTERS
 
 _RESOLUTIONS = (2.0, 1.6, 1.25, 1.0, 0.8, 0.6, 0.4, 0.2, 0.1)
-_SETTLING_ROUNDS = 20
-
-_generator_lock = threading.Lock()
+_CELLS_TIMES_RUNS = 45_000
+"""Above 5,000 cells Leiden runs at fewer resolutions, and in the end only at the highest."""
+_REFINING_ROUNDS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Partition:
     labels: np.ndarray
-    overlap: float
-    """Over all pairs of clusters, the largest share of the smaller one's edge weight that leads
-    to the other."""
-    cut: float
-    """The sum over clusters of the share of their edge weight that leaves them."""
+    between: np.ndarray
+    """The weight of the edges between each two clusters, and within each."""
+
+    @property
+    def count(self) -> int:
+        return len(self.between)
 
     @cached_property
-    def count(self) -> int:
-        return int(self.labels.max()) + 1
+    def overlaps(self) -> np.ndarray:
+        """For each two clusters, the share of the smaller one's edge weight that leads to the
+        other. It is above the diagonal."""
+        volumes = self.between.sum(axis=1)
+        return np.triu(self.between / np.minimum.outer(volumes, volumes), 1)
+
+    @property
+    def overlap(self) -> float:
+        return float(self.overlaps.max())
+
+    @cached_property
+    def cut(self) -> float:
+        """The sum over clusters of the share of their edge weight that leaves them."""
+        return float((1 - self.between.diagonal() / self.between.sum(axis=1)).sum())
+
+    def touching(self) -> Iterator[tuple[int, int]]:
+        """The pairs of clusters that edges join, by falling overlap."""
+        first, second = self.overlaps.nonzero()
+        order = np.argsort(-self.overlaps[first, second], kind="stable")
+        return zip(first[order].tolist(), second[order].tolist(), strict=True)
+
+    def joined(self, kept: int, gone: int) -> "Partition":
+        numbers = np.arange(self.count)
+        numbers = np.where(numbers == gone, kept, numbers - (numbers > gone)).astype(np.int32)
+        members = indicators(numbers)
+        return Partition(numbers[self.labels], members @ (members @ self.between).T)
 
 
 class Communities:
-    """The partitions of one weighted graph."""
+    """The partitions of some cells, given their scores and each one's nearest neighbours."""
 
-    def __init__(self, weights: csr_array, seed: int) -> None:
-        self.weights, self.seed = weights, seed
-        edges = triu(weights, 1, format="coo")
-        self._graph = igraph.Graph(weights.shape[0], np.column_stack(edges.coords))
-        self._graph.es["weight"] = edges.data.tolist()
+    def __init__(self, scores: np.ndarray, neighbours: np.ndarray, seed: int) -> None:
+        self.scores, self.seed = scores - scores.mean(axis=0, dtype=np.float64), seed
+        self.weights, self._links = shared_neighbour_graph(neighbours), directed_graph(neighbours)
+        self.most = min(MAX_CLUSTERS, len(scores))
         self._resolution = max(_RESOLUTIONS)
-        self._most = min(MAX_CLUSTERS, weights.shape[0])
+        edges = triu(self.weights, 1, format="coo")
+        self._graph = igraph.Graph(len(scores), np.column_stack(edges.coords))
+        self._edge_weights = edges.data
 
     def leiden(self, resolution: float) -> np.ndarray:
-        with _generator_lock:  # igraph has one generator for the whole process.
-            igraph.set_random_number_generator(random.Random(self.seed))
-            try:
-                found = self._graph.community_leiden("modularity", "weight", resolution)
-            finally:
-                igraph.set_random_number_generator(random)
+        with seeded_igraph(self.seed):
+            weights = self._edge_weights.tolist()
+            found = self._graph.community_leiden("modularity", weights, resolution)
         return np.array(found.membership)
 
-    def ladder(self, at_least: int = 1) -> dict[int, Partition]:
-        """The best partition of each count, from one cluster up to `at_least` or more.
+    def partition(self, labels: np.ndarray) -> Partition:
+        members = indicators(labels)
+        return Partition(labels, (members @ self.weights @ members.T).toarray())
+
+    def best(self, count: int) -> Partition:
+        """The partition into `count` clusters that has the least cut.
 
         Higher resolutions only add counts, so a partition is the same however it is reached.
         """
-        rungs = self._rungs
-        while max(rungs) < min(at_least, self.weights.shape[0]):
+        while count not in self.by_count:
             self._resolution *= 1.5
             for partition in self._joins(self.leiden(self._resolution)):
-                if rungs.setdefault(partition.count, partition) is not partition:
+                if self.by_count.setdefault(partition.count, partition) is not partition:
                     break
-        return dict(sorted(rungs.items()))
-
-    def choose_count(self, max_overlap: float) -> int:
-        """The finest count whose clusters are distinct; failing that, the clearest loose split."""
-        ladder = self.ladder(2)
-        while ladder[top := max(ladder)].overlap <= max_overlap and top < self._most:
-            ladder = self.ladder(top + 1)
-        splits = {count: rung.overlap for count, rung in ladder.items() if 1 < count <= self._most}
-        if distinct := [count for count, overlap in splits.items() if overlap <= max_overlap]:
-            return max(distinct)
-        clearest = min(splits, key=splits.__getitem__, default=1)
-        return clearest if ladder[clearest].overlap <= LOOSE_OVERLAP else 1
+        return self.by_count[count]
 
     @cached_property
-    def _rungs(self) -> dict[int, Partition]:
+    def by_count(self) -> dict[int, Partition]:
+        """The best partitions that have been found so far."""
+        runs = np.clip(_CELLS_TIMES_RUNS // len(self.scores), 1, len(_RESOLUTIONS))
         best: dict[int, Partition] = {}
-        for resolution in _RESOLUTIONS:
+        for resolution in _RESOLUTIONS[:: -(-len(_RESOLUTIONS) // runs)]:
             for partition in self._joins(self.leiden(resolution)):
                 if partition.cut < best.setdefault(partition.count, partition).cut - 1e-12:
                     best[partition.count] = partition
         return best
 
+    def refined(self, labels: np.ndarray, *, whiten: bool = True) -> np.ndarray:
+        """Move each border cell to the likeliest of the clusters that its neighbours are in.
+
+        A shallow cell's neighbours are mostly noise, while a cluster's centre is well measured.
+        This is EM for Gaussians of one covariance, shrunk halfway to a sphere; without `whiten`
+        it is k-means. A cell whose neighbours all share its cluster cannot move, so distinct
+        clusters keep any shape.
+        """
+        members = indicators(labels)
+        allowed = (self._links @ members.T + members.T).tocsr()
+        border = np.diff(allowed.indptr) > 1
+        moving, barred = self.scores[border], allowed[border].toarray() == 0
+        fixed = members[:, ~border]
+        fixed_sums, fixed_sizes = fixed @ self.scores[~border], fixed.sum(axis=1)
+        shares = members[:, border].T.toarray()
+        for _ in range(_REFINING_ROUNDS):
+            sizes = fixed_sizes + shares.sum(axis=0) + 1e-9
+            centres = (fixed_sums + shares.T @ moving).T / sizes
+            pulls = self._whitened(centres, sizes) if whiten else centres
+            logits = moving @ pulls - ((centres * pulls).sum(axis=0) / 2 - whiten * np.log(sizes))
+            logits[barred] = -np.inf
+            logits -= logits.max(axis=1, keepdims=True)
+            before, shares = shares, np.exp(logits) if whiten else (logits == 0) * 1.0
+            shares /= shares.sum(axis=1, keepdims=True)
+            if np.abs(shares - before).sum() <= 1e-3 * len(labels):
+                break
+        moved = labels.copy()
+        moved[border] = shares.argmax(axis=1)
+        return moved if len(np.unique(moved)) == members.shape[0] else labels
+
+    @cached_property
+    def _scatter(self) -> np.ndarray:
+        return self.scores.T @ self.scores
+
+    def _whitened(self, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        within = (self._scatter - (centres * sizes) @ centres.T) / len(self.scores)
+        sphere = (np.trace(within) + 1e-9 * np.trace(self._scatter) + 1e-300) / len(within)
+        return np.linalg.solve((within + sphere * np.eye(len(within))) / 2, centres)
+
     def _joins(self, labels: np.ndarray) -> Iterator[Partition]:
         """A partition, then what is left each time its two most overlapping clusters are joined."""
-        members = csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
-        between = (members.T @ self.weights @ members).toarray()
-        while True:
-            volumes = between.sum(axis=1)
-            overlaps = between / np.minimum.outer(volumes, volumes)
-            cut = len(between) - np.trace(overlaps)
-            np.fill_diagonal(overlaps, -1)
-            yield Partition(labels, max(0.0, float(overlaps.max())), float(cut))
-            if len(between) == 1:
-                return
-            kept, gone = sorted(divmod(int(overlaps.argmax()), len(between)))
-            between[kept] += between[gone]
-            between[:, kept] += between[:, gone]
-            between = np.delete(np.delete(between, gone, 0), gone, 1)
-            labels = np.where(labels == gone, kept, labels - (labels > gone))
-
-
-def settle_borders(scores: np.ndarray, neighbours: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Move each border cell to the likeliest of the clusters that its neighbours are in.
-
-    A shallow cell's neighbours are mostly noise, while a cluster's centre is well measured. This
-    is EM for Gaussians of one covariance, shrunk halfway to a sphere. A cell whose neighbours
-    all share its cluster cannot move, so distinct clusters keep any shape.
-    """
-    membership = np.eye(labels.max() + 1)[labels]
-    barred = directed_graph(neighbours) @ membership + membership == 0
-    centred = scores - scores.mean(axis=0, dtype=np.float64)
-    scatter, identity = centred.T @ centred, np.eye(scores.shape[1])
-    for _ in range(_SETTLING_ROUNDS):
-        sizes = membership.sum(axis=0) + 1e-9
-        centres = centred.T @ membership / sizes
-        within = (scatter - (centres * sizes) @ centres.T) / len(scores)
-        sphere = (np.trace(within) + 1e-9 * np.trace(scatter) + 1e-300) / len(within)
-        pulls = np.linalg.solve((within + sphere * identity) / 2, centres)
-        logits = centred @ pulls - (centres * pulls).sum(axis=0) / 2 + np.log(sizes)
-        membership = softmax(np.where(barred, -np.inf, logits), axis=1)
-    resolved = membership.argmax(axis=1)
-    return resolved if len(np.unique(resolved)) == membership.shape[1] else labels
+        yield (partition := self.partition(labels))
+        while partition.count > 1:
+            yield (partition := partition.joined(*next(partition.touching(), (0, 1))))

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from hiczarr.dataset.batches import whole
 from hiczarr.dataset.cells import Cells, cluster_columns
+from hiczarr.dataset.conditions import Condition
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.cluster import ClusterParameters, Clusters, Influence
-from hiczarr.schema.store import Run
+from hiczarr.schema.store import Run, Subset
+from hiczarr.steps.cluster.influences import measure_influences, warnings_of
 from hiczarr.store.store import Store
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-_TECHNICAL = re.compile(r"batch|donor|experiment|ingest|lane|library|plate|replicate|sample", re.I)
-_WORRYING_SHARE = 0.5
+def parent_cluster(store: Store, subset: Subset | None) -> Condition | None:
+    """The condition that chose a subset, if that is exactly one cluster of a clustering."""
+    parent = Condition.parse(subset.where[0]) if subset and len(subset.where) == 1 else None
+    if parent and parent.relation == "=" and "," not in parent.value and parent.value:
+        return parent if parent.column in cluster_columns(store) else None
+    return None
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """Its rows are the cells that the store held when it was made, in the store's order."""
+    """Its rows are the cells that it was made from, in the store's order."""
 
     store: Store
     run: Run
@@ -49,54 +54,79 @@ class Clustering:
         return [number or None for number in self._numbers.tolist()]
 
     @cached_property
+    def cluster_names(self) -> list[str]:
+        """By size: 1, 2, 3, or 2.1, 2.2, 2.3 for the parts of cluster 2."""
+        numbers = range(1, len(self.description.sizes) + 1)
+        if self.parent is None:
+            return [str(number) for number in numbers]
+        return [self.parent.value + f".{number}" * (len(numbers) > 1) for number in numbers]
+
+    @cached_property
+    def names(self) -> list[str | None]:
+        """Each cell's cluster, as `cluster_names` has it."""
+        return [self.cluster_names[number - 1] if number else None for number in self.labels]
+
+    @cached_property
+    def parent(self) -> Condition | None:
+        """The cluster that this divides, if any."""
+        uses = self.run.recipe.uses
+        return parent_cluster(self.store, uses.subset if uses else None)
+
+    @cached_property
+    def by_cell(self) -> dict[str, str | None]:
+        """Each cell's cluster. The parts of a cluster stand beside the other cells' clusters."""
+        found = dict(zip(self._cells.names, self.names, strict=True))
+        if self.parent is None:
+            return found
+        everyone = Cells.of(whole(self.store))
+        return dict(zip(everyone.names, everyone.column(self.parent.column), strict=True)) | found
+
+    @cached_property
     def clusters(self) -> DataFrame:
-        """`cell` and `cluster`."""
+        """`cell` and `cluster`, which is a number, or text such as 2.1 if a cluster was divided."""
         import pandas as pd
 
-        return pd.DataFrame(
-            {"cell": self._names, "cluster": pd.array(self.labels, "Int64")}, self._names
-        )
+        cells = list(self.by_cell)
+        values = list(self.by_cell.values()) if self.parent else pd.array(self.labels, "Int64")
+        return pd.DataFrame({"cell": cells, "cluster": values}, cells)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write `clusters` as a table."""
-        write_tsv(path, {"cell": self._names, "cluster": self.labels})
+        write_tsv(path, {"cell": list(self.by_cell), "cluster": list(self.by_cell.values())})
+
+    @cached_property
+    def corrected_scores(self) -> np.ndarray | None:
+        """Cells x components, after Harmony; None without `batch`. A cell with none has NaN."""
+        if not self.parameters.batch:
+            return None
+        data = self.store.read(self.run)
+        return data.load("corrected") if data.has("corrected") else self._clustered_scores
+
+    @cached_property
+    def layout(self) -> np.ndarray:
+        """Cells x 2: a UMAP of the scores that were clustered. A cell with none has NaN."""
+        data = self.store.read(self.run)
+        if data.has("layout"):
+            return data.load("layout")
+        from hiczarr.numerics.layout import umap_layout
+
+        return umap_layout(self._clustered_scores, self.parameters.seed)
 
     @cached_property
     def influences(self) -> list[Influence]:
-        """Of depth, then of each column of today's cell table that could be a batch.
+        """Of depth, the cell cycle, and each column of today's cell table that could be a batch.
 
         They are measured on what was clustered, so after any correction.
         """
         data = self.store.read(self.run)
         rows, scores = data.load("rows"), data.load("scores").astype(np.float64)
-        numbers, depth = self._numbers[rows], np.log(self._cells.cis[rows])
-        shares = explained_by_line(scores, depth)
-        follows = float(explained_by_groups(depth[:, None], numbers)[0])
-        found = [_influence("depth", shares, scores, follows)]
-        membership = np.eye(numbers.max() + 1, dtype=np.float32)[numbers]
-        for name, groups in self._groupings():
-            if 2 <= len(np.unique(groups[rows])) <= len(rows) / 2:
-                follows = overall(explained_by_groups(membership, groups[rows]), membership)
-                shares = explained_by_groups(scores, groups[rows])
-                found.append(_influence(name, shares, scores, follows))
-        return found
+        skipped = {self.parameters.label, *cluster_columns(self.store)}
+        return measure_influences(self.store, self._cells, rows, scores, self._numbers, skipped)
 
     @cached_property
     def warnings(self) -> list[str]:
         """Why the clusters may mislead."""
-        depth, *columns = self.influences
-        warnings = [
-            f"{column.source!r} explains {column.clusters:.0%} of the clustering. If it is "
-            "technical, and each batch holds the same types, correct for it with --batch."
-            for column in columns
-            if column.clusters > _WORRYING_SHARE and _TECHNICAL.search(column.source)
-        ]
-        if depth.clusters > _WORRYING_SHARE:
-            warnings.append(
-                f"The clusters explain {depth.clusters:.0%} of the variance of depth, so they may "
-                "differ in sequencing and not in type."
-            )
-        return [*warnings, *self.description.notes]
+        return [*warnings_of(self.influences, self.parameters.batch), *self.description.notes]
 
     def __repr__(self) -> str:
         method, sizes = self.parameters.method, self.description.sizes
@@ -111,49 +141,9 @@ class Clustering:
         return Cells.of(self.store, self.run).required()
 
     @property
-    def _names(self) -> list[str]:
-        return self._cells.names
-
-    def _groupings(self) -> Iterator[tuple[str, np.ndarray]]:
-        cells, skipped = self._cells, {self.parameters.label, *cluster_columns(self.store)}
-        for name in cells.columns:
-            if name not in skipped:
-                yield name, np.unique([v or "" for v in cells.column(name)], return_inverse=True)[1]
-        sizes = [len(batch.cells.names) for batch in cells.batches]
-        yield "ingest", np.repeat(np.arange(len(sizes)), sizes)
-
-
-def _influence(source: str, shares: np.ndarray, scores: np.ndarray, clusters: float) -> Influence:
-    return Influence(
-        source=source,
-        components=shares.tolist(),
-        overall=overall(shares, scores),
-        clusters=clusters,
-    )
-
-
-def explained_by_line(values: np.ndarray, covariate: np.ndarray) -> np.ndarray:
-    """The squared correlation of each column with the covariate."""
-    values, covariate = values - values.mean(axis=0), covariate - covariate.mean()
-    return _share((covariate @ values) ** 2, (covariate @ covariate) * (values**2).sum(axis=0))
-
-
-def explained_by_groups(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Between-group over total variance, less what so many groups would explain by chance."""
-    values = values - values.mean(axis=0)
-    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    sums = np.zeros((len(sizes), values.shape[1]))
-    np.add.at(sums, codes, values)
-    share = _share((sums**2 / sizes[:, None]).sum(axis=0), (values**2).sum(axis=0))
-    chance = (len(sizes) - 1) / max(len(values) - 1, len(sizes))
-    return np.maximum(share - chance, 0) / (1 - chance)
-
-
-def overall(shares: np.ndarray, values: np.ndarray) -> float:
-    """The share of all columns' variance together."""
-    variances = values.var(axis=0)
-    return float(_share(shares @ variances, variances.sum()))
-
-
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.minimum(part / np.where(whole > 1e-20, whole, np.inf), 1)
+    def _clustered_scores(self) -> np.ndarray:
+        """With NaN for the cells that only joined their nearest."""
+        data = self.store.read(self.run)
+        scores = np.full((len(self._numbers), self.description.components), np.nan, np.float32)
+        scores[data.load("rows")] = data.load("scores")
+        return scores

@@ -10,12 +10,18 @@ from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out
+from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.compare import METHODS, STUDIES, CompareParameters
+from hiczarr.schema.embed import EmbedParameters
+from hiczarr.schema.methods import BASELINES, MODELS
 from hiczarr.schema.store import Recipe, Summary
+from hiczarr.steps.classify import ensure_model
 from hiczarr.steps.classify.result import Classification
 from hiczarr.steps.classify.splits import plan_splits
-from hiczarr.steps.compare.contenders import classifying, ensure_result
+from hiczarr.steps.cluster import ensure_clustering
+from hiczarr.steps.cluster.result import Clustering
 from hiczarr.steps.compare.result import Comparison
+from hiczarr.steps.embed import ensure_embedding
 from hiczarr.store.draft import Draft
 
 logger = logging.getLogger(__name__)
@@ -85,20 +91,20 @@ def compare(
 
 
 def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
-    cells, folding = Cells.of(job.store), classifying(parameters, "stack")
+    cells, folding = Cells.of(job.store), parameters.classifying("stack")
     plan = plan_splits(cells, folding)  # Bad labels are refused before anything is made.
     parameters = parameters.model_copy(update={"folds": folding.folds})
     auxiliary = replace(job, auxiliary=True)
     # Made last, the first row's model is the newest, which `predict`, `tag` and `export` take.
     made = {
-        name: ensure_result(auxiliary, parameters, name, len(plan.classes))
+        name: _ensure_result(auxiliary, parameters, name, len(plan.classes))
         for name in reversed(parameters.methods)
     }
     results = {str(name): made[name] for name in parameters.methods}
 
     def build(draft: Draft) -> Summary:
         from hiczarr.steps.compare.build import build
-        from hiczarr.steps.compare.trials import Trials
+        from hiczarr.steps.compare.studies import Trials
 
         return build(Trials(auxiliary, parameters, plan), results, draft)
 
@@ -113,6 +119,19 @@ def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
     for warning in dict.fromkeys(warnings):
         logger.warning("%s", warning)
     return comparison
+
+
+def _ensure_result(
+    job: Job, parameters: CompareParameters, name: str, types: int
+) -> Classification | Clustering:
+    """A row's model or clusters, through the step that a user would call."""
+    if name in MODELS:
+        return ensure_model(job, parameters.classifying(name))
+    baseline = BASELINES[name]
+    count = types if baseline.counted else None
+    clustering = ClusterParameters(method=baseline.clustering, clusters=count, seed=parameters.seed)
+    embedding = ensure_embedding(job, EmbedParameters.given(method=baseline.embedding))
+    return ensure_clustering(job, clustering, embedding)
 
 
 def _names(option: str, given: str | Sequence[str], known: Sequence[str]) -> tuple[str, ...]:

@@ -9,13 +9,12 @@ from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.rows import landmarks
 from hiczarr.schema.compare import Findings, Point, Row
 from hiczarr.schema.embed import EXACT_CELLS
+from hiczarr.schema.methods import BASELINES, MODELS
 from hiczarr.schema.store import Summary
 from hiczarr.steps.classify.result import Classification
 from hiczarr.steps.classify.splits import plan_splits
 from hiczarr.steps.cluster.result import Clustering
-from hiczarr.steps.compare.contenders import CONTENDERS, classifying
-from hiczarr.steps.compare.studies import run_study
-from hiczarr.steps.compare.trials import Trials
+from hiczarr.steps.compare.studies import Trials, run_study
 from hiczarr.store.draft import Draft
 
 
@@ -31,7 +30,9 @@ def build(
     studies = [run_study(studied, name) for name in parameters.studies]
     findings = Findings(
         cells=len(trials.rows),
-        protocol=_protocol(trials, [*rows, *(point for own in studies for point in own.points)]),
+        protocol=_protocol(
+            trials, [*rows, *(point for study in studies for point in study.points)]
+        ),
         rows=rows,
         studies=studies,
         notes=notes,
@@ -41,7 +42,7 @@ def build(
 
 
 def _row(trials: Trials, name: str, result: Classification | Clustering) -> Row:
-    pipeline = CONTENDERS[name].pipeline
+    pipeline = (MODELS[name] if name in MODELS else BASELINES[name]).pipeline
     if isinstance(result, Classification):
         metrics = result.evaluation.metrics
         pipeline += "; all cells embedded together" * result.parameters.embed_together
@@ -62,7 +63,7 @@ def _sampled(trials: Trials) -> Trials:
     cells, parameters = Cells.of(trials.job.store), trials.parameters
     kept = landmarks(cells.names, trials.rows, EXACT_CELLS, parameters.seed)
     others = np.setdiff1d(trials.rows, kept).tolist()
-    return replace(trials, plan=plan_splits(cells, classifying(parameters, "stack"), others))
+    return replace(trials, plan=plan_splits(cells, parameters.classifying("stack"), others))
 
 
 def _protocol(trials: Trials, scored: Sequence[Row | Point]) -> str:
@@ -78,9 +79,9 @@ def _protocol(trials: Trials, scored: Sequence[Row | Point]) -> str:
             "so new cells may fare worse"
         )
     sentences = []
-    if any(own.supervised for own in scored):
+    if any(line.supervised for line in scored):
         sentences.append(f"Supervised methods were scored on {held_out}{fitted}.")
-    if unsupervised := {own.method for own in scored if not own.supervised}:
+    if unsupervised := {line.method for line in scored if not line.supervised}:
         who = "all except leiden " * ("leiden" in unsupervised)
         told = f", but {who}were told that there are {types} types" * (unsupervised != {"leiden"})
         sentences.append(f"Unsupervised methods saw no label{told}.")

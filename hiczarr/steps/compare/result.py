@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from hiczarr.formats.tsv import write_tsv
 from hiczarr.schema.compare import CompareParameters, Findings, Point, Row
 from hiczarr.schema.evaluation import METRIC_TITLES
+from hiczarr.schema.methods import MODELS
 from hiczarr.schema.store import Run
 from hiczarr.store.store import Store
 
@@ -82,7 +83,7 @@ class Comparison:
 
     def _line(self, study: str, scored: Row | Point, setting: str) -> dict[str, Any]:
         held_out = scored.supervised and not (
-            self.parameters.embed_together and scored.method != "multiview"
+            self.parameters.embed_together and MODELS[scored.method].embeds
         )
         line: dict[str, Any] = {
             "study": study,

@@ -2,31 +2,35 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from hiczarr.classifiers.linear import ArrayClassifier
-from hiczarr.classifiers.scann import ScannClassifier
-from hiczarr.classifiers.stack import StackClassifier
+from hiczarr.classifiers.metrics import clustering_metrics
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.counts import ContactSource
-from hiczarr.genome import format_size
+from hiczarr.execution.job import Job
+from hiczarr.genome import AUTOSOMES, format_size
 from hiczarr.schema.classify import working_resolution
-from hiczarr.schema.compare import Point, Study, StudyName
+from hiczarr.schema.cluster import ClusterParameters
+from hiczarr.schema.compare import CompareParameters, Point, Study, StudyName
 from hiczarr.schema.embed import EmbedParameters
 from hiczarr.schema.evaluation import Metrics
 from hiczarr.schema.impute import ImputeParameters
-from hiczarr.steps.classify.splits import plan_splits
-from hiczarr.steps.compare.contenders import CONTENDERS, Classifier, classifying
-from hiczarr.steps.compare.trials import ThinnedSource, Trials
+from hiczarr.schema.methods import MODELS
+from hiczarr.steps.classify.protocol import Upstream
+from hiczarr.steps.classify.splits import Plan
+from hiczarr.steps.classify.training import CrossValidation
+from hiczarr.steps.cluster.build import read_decay_curves
+from hiczarr.steps.cluster.partitions import divide
 from hiczarr.steps.embed import ensure_embedding
+from hiczarr.steps.embed.residual_pca import embed_rows
 from hiczarr.steps.embed.result import Embedding
 
 _COMPONENTS = (2, 5, 10, 20, 30, 40, 50)
-_STACK_COMPONENTS, _SCANN_COMPONENTS = 40, 50
 _DROPOUT = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _SMOOTHINGS = {"convolution": "schicluster", "neighbours": "schicstackl"}
 _REDUCTIONS = {"two-stage PCA": "pca", "KPCA": "kpca"}
@@ -38,6 +42,54 @@ _IMPUTED_BINS = 6600
 _AS_GOOD = 0.01
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Scores pipelines on a comparison's cells and folds, and stores no model or clustering."""
+
+    job: Job
+    parameters: CompareParameters
+    plan: Plan
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The cells that are scored."""
+        return np.flatnonzero(self.plan.labels >= 0)
+
+    def model(
+        self,
+        name: str,
+        upstream: Upstream | None = None,
+        *,
+        depth: int | None = None,
+        training_cells: int | None = None,
+        **settings: Any,
+    ) -> Metrics:
+        asked = self.parameters.classifying(name, **settings)
+        asked = asked.model_copy(update={"training_cells": training_cells})
+        missing = np.flatnonzero(self.plan.labels < 0).tolist()
+        return self._validation.metrics(asked, upstream, depth=depth, missing=missing)
+
+    def kmeans(self, embedding: Embedding, components: int | None = None) -> Metrics:
+        count, seed = len(self.plan.classes), self.parameters.seed
+        asked = ClusterParameters(method="kmeans", clusters=count, seed=seed)
+        return self.clusters(divide(embedding.scores[self.rows, :components], asked).labels)
+
+    def leiden(self, source: ContactSource) -> Metrics:
+        scores = embed_rows(self.job, self.rows, source)
+        decay = read_decay_curves(self.job, source, self.rows)
+        asked = ClusterParameters(seed=self.parameters.seed)
+        return self.clusters(divide(scores, asked, decay).labels)
+
+    def clusters(self, clusters: np.ndarray) -> Metrics:
+        """`clusters` has those of the scored cells."""
+        labels, asked = self.plan.labels[self.rows], self.parameters
+        return clustering_metrics(labels, clusters, confidence=asked.confidence, seed=asked.seed)
+
+    @cached_property
+    def _validation(self) -> CrossValidation:
+        return CrossValidation(self.job)
 
 
 def run_study(trials: Trials, name: StudyName) -> Study:
@@ -53,39 +105,25 @@ def run_study(trials: Trials, name: StudyName) -> Study:
 
 
 def _components(trials: Trials) -> Iterator[Point]:
-    kpca, pca = _embedding(trials, method="kpca"), _embedding(trials, method="pca")
-    counts = sorted({min(count, pca.scores.shape[1]) for count in _COMPONENTS})
-    for name, estimator, embedding in (
-        ("stack", StackClassifier(), kpca),
-        ("scann", _network(trials), pca),
-    ):
-        scores = trials.fold_scores(embedding)
-        for count in counts:
-            yield _point(name, count, trials.estimator(estimator, scores, count))
-    for count in counts:
+    pca = _embedding(trials, method="pca")
+    for count in sorted({min(count, pca.scores.shape[1]) for count in _COMPONENTS}):
+        for name in ("stack", "scann"):
+            yield _point(name, count, trials.model(name, Upstream(components=count)))
         yield _point("kmeans", count, trials.kmeans(pca, count))
 
 
 def _cells(trials: Trials) -> Iterator[Point]:
     """Fewer labelled cells train each fold and fit its embedding. The same cells are scored."""
-    cells, most = Cells.of(trials.job.store), max(len(s.train) for s in trials.plan.folds.values())
+    most = max(len(split.train) for split in trials.plan.folds.values())
     least = max(10, 3 * len(trials.plan.classes))
-    kpca, pca = _embedding(trials, method="kpca"), _embedding(trials, method="pca")
     for count in [*_spread([n for n in _STEPS if least <= n < 0.8 * most]), most]:
-        asked = classifying(trials.parameters, "stack").model_copy(update={"training_cells": count})
-        plan = plan_splits(cells, asked, np.flatnonzero(trials.plan.labels < 0).tolist())
-        fewer = replace(trials, plan=plan)
-        yield _point("multiview", count, fewer.multiview(_model_source(trials)))
-        yield _point("stack", count, _stack(fewer, kpca))
-        scores = fewer.fold_scores(pca)
-        yield _point("scann", count, fewer.estimator(_network(trials), scores, _SCANN_COMPONENTS))
+        for name in ("multiview", "stack", "scann"):
+            yield _point(name, count, trials.model(name, training_cells=max(count, least)))
 
 
 def _dropout(trials: Trials) -> Iterator[Point]:
-    scores = trials.fold_scores(_embedding(trials, method="pca"))
     for rate in _DROPOUT:
-        network = _network(trials).set_params(dropout=rate)
-        yield _point("scann", rate, trials.estimator(network, scores, _SCANN_COMPONENTS))
+        yield _point("scann", rate, trials.model("scann", dropout=rate))
 
 
 def _pairings(trials: Trials) -> Iterator[Point]:
@@ -95,7 +133,8 @@ def _pairings(trials: Trials) -> Iterator[Point]:
     ):
         options = {"method": method, "imputation": ImputeParameters.given(method=imputed)}
         setting = f"{smoothing} + {reduction}"
-        yield _point("stack", None, _stack(trials, _embedding(trials, **options)), setting)
+        embedding = Upstream(embedding=_embedding(trials, **options).run.id)
+        yield _point("stack", None, trials.model("stack", embedding), setting)
         linear = _embedding(trials, **options, kernel="linear" if method == "kpca" else None)
         yield _point("kmeans", None, trials.kmeans(linear), setting)
 
@@ -108,7 +147,8 @@ def _resolution(trials: Trials) -> Iterator[Point]:
 
 
 def _distance(trials: Trials) -> Iterator[Point]:
-    finest, longest = _model_source(trials).counts.resolution, max(_lengths(trials))
+    lengths = _lengths(trials)
+    finest, longest = working_resolution(lengths, trials.job.store.resolution), max(lengths)
     for size in _spread([size for size in _STEPS if 2 * finest <= size < longest / 2]):
         yield from _at_size(trials, size, format_size(size), max_distance=size)
     yield from _at_size(trials, longest, "all")
@@ -116,17 +156,14 @@ def _distance(trials: Trials) -> Iterator[Point]:
 
 def _depth(trials: Trials) -> Iterator[Point]:
     """Training and held-out cells are thinned alike, as if the study had been sequenced less."""
-    store, seed = trials.job.store, trials.parameters.seed
-    contacts = np.maximum(Cells.of(store).contacts, 1)
+    contacts, source = np.maximum(Cells.of(trials.job.store).contacts, 1), _source(trials)
     median = int(np.median(contacts[trials.rows]))
-    sources = _model_source(trials), ContactSource.of(store, None, None)
     for depth in _spread([n for n in _STEPS if _LEAST_DEPTH <= n < 0.8 * median]):
-        shares = np.minimum(1, depth / contacts)
-        model, embedding = (ThinnedSource.around(source, shares, seed) for source in sources)
-        yield _point("multiview", depth, trials.multiview(model))
-        yield _point("leiden", depth, trials.leiden(embedding))
-    yield _point("multiview", median, trials.multiview(sources[0]), "all")
-    yield _point("leiden", median, trials.leiden(sources[1]), "all")
+        thinned = source.thinned(np.minimum(1, depth / contacts), trials.parameters.seed)
+        yield _point("multiview", depth, trials.model("multiview", depth=depth))
+        yield _point("leiden", depth, trials.leiden(thinned))
+    yield _point("multiview", median, trials.model("multiview"), "all")
+    yield _point("leiden", median, trials.leiden(source), "all")
 
 
 def _depth_needed(points: list[Point]) -> str:
@@ -153,22 +190,19 @@ def _at_size(
     resolution: int | None = None,
     max_distance: int | None = None,
 ) -> Iterator[Point]:
-    store = trials.job.store
-    source = _model_source(trials, resolution, max_distance)
-    yield _point("multiview", value, trials.multiview(source), setting)
-    source = ContactSource.of(store, resolution, max_distance)
-    if source.bins.sum() <= _IMPUTED_BINS:
-        kpca = _embedding(trials, method="kpca", resolution=resolution, max_distance=max_distance)
-        yield _point("stack", value, _stack(trials, kpca), setting)
+    sizes = Upstream(resolution=resolution, max_distance=max_distance)
+    source = _source(trials, resolution, max_distance)
+    for name in ("multiview", "stack") if source.bins.sum() <= _IMPUTED_BINS else ("multiview",):
+        yield _point(name, value, trials.model(name, sizes), setting)
     yield _point("leiden", value, trials.leiden(source), setting)
 
 
-def _model_source(
+def _source(
     trials: Trials, resolution: int | None = None, max_distance: int | None = None
 ) -> ContactSource:
+    """The contacts that the default embedding reads."""
     store = trials.job.store
-    working = working_resolution(_lengths(trials), resolution or store.resolution)
-    return ContactSource.of(store, working, max_distance)
+    return ContactSource.of(store, resolution, max_distance, store.genome.choose(AUTOSOMES))
 
 
 def _lengths(trials: Trials) -> list[int]:
@@ -177,14 +211,6 @@ def _lengths(trials: Trials) -> list[int]:
 
 def _embedding(trials: Trials, **options: Any) -> Embedding:
     return ensure_embedding(trials.job, EmbedParameters.given(**options))
-
-
-def _stack(trials: Trials, embedding: Embedding) -> Metrics:
-    return trials.estimator(StackClassifier(), trials.fold_scores(embedding), _STACK_COMPONENTS)
-
-
-def _network(trials: Trials) -> ArrayClassifier:
-    return ScannClassifier(device=trials.job.device)
 
 
 def _spread(values: list[int]) -> list[int]:
@@ -196,7 +222,7 @@ def _spread(values: list[int]) -> list[int]:
 def _point(method: str, value: float | None, metrics: Metrics, setting: str = "") -> Point:
     return Point(
         method=method,
-        supervised=isinstance(CONTENDERS[method], Classifier),
+        supervised=method in MODELS,
         setting=setting or f"{value:,}",
         value=value,
         metrics=metrics,

@@ -84,9 +84,11 @@ def measure(
     return np.column_stack((*_shares(histograms, precision), replication)).astype(np.float32)
 
 
-def cycle_shares(store: Store) -> tuple[np.ndarray, np.ndarray] | None:
+def cycle_shares(
+    store: Store, batches: Sequence[Batch] = ()
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Every cell's near and mitotic shares, if ingest counted any. It reads no pixel."""
-    distances = Distances.of(store, batches_of(store))
+    distances = Distances.of(store, batches or batches_of(store))
     blocks = in_blocks(np.arange(len(distances.rows)), _BLOCK)
     parts = [_shares(distances.counts(rows), distances.precision[rows]) for rows in blocks]
     near, mitotic, _ = np.hstack(parts)

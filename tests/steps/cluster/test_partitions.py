@@ -1,5 +1,3 @@
-from typing import get_args
-
 import numpy as np
 import pytest
 from sklearn.datasets import make_circles
@@ -8,13 +6,14 @@ from sklearn.metrics import adjusted_rand_score, r2_score
 
 from hiczarr.errors import InputError
 from hiczarr.numerics.neighbours import nearest, shared_neighbour_graph, vote
-from hiczarr.schema.cluster import ClusterParameters, Method
+from hiczarr.schema.cluster import ClusterParameters
+from hiczarr.schema.methods import CLUSTERINGS
 from hiczarr.steps.cluster.build import harmonize
-from hiczarr.steps.cluster.communities import Communities, settle_borders
+from hiczarr.steps.cluster.communities import Communities
+from hiczarr.steps.cluster.influences import explained_by_groups, explained_by_line
 from hiczarr.steps.cluster.partitions import divide
-from hiczarr.steps.cluster.result import explained_by_groups, explained_by_line
 
-METHODS = get_args(Method)
+METHODS = list(CLUSTERINGS)
 
 
 def blobs(sizes, apart=12.0, dimensions=12, seed=0):
@@ -72,7 +71,7 @@ def test_more_clusters_than_different_cells_are_refused():
 def test_the_graph_and_its_overlap_follow_their_definitions():
     scores, _ = blobs([20, 12], apart=1.5)
     neighbours = nearest(scores, 5)[0]
-    hoods = [{cell, *own} for cell, own in enumerate(neighbours)]
+    hoods = [{cell, *near} for cell, near in enumerate(neighbours)]
     expected = np.zeros((32, 32))
     for a, b in np.ndindex(32, 32):
         if b in neighbours[a] or a in neighbours[b]:
@@ -80,20 +79,20 @@ def test_the_graph_and_its_overlap_follow_their_definitions():
     graph = shared_neighbour_graph(neighbours)
     np.testing.assert_allclose(graph.toarray(), expected)
 
-    ladder = Communities(graph, 0).ladder()
-    inside = ladder[2].labels == 0
+    halves = Communities(scores, neighbours, 0).best(2)
+    inside = halves.labels == 0
     between, volumes = (
         expected[inside][:, ~inside].sum(),
         [expected[x].sum() for x in (inside, ~inside)],
     )
-    assert ladder[2].overlap == pytest.approx(between / min(volumes))
-    assert ladder[2].cut == pytest.approx(sum(between / volume for volume in volumes))
+    assert halves.overlap == pytest.approx(between / min(volumes))
+    assert halves.cut == pytest.approx(sum(between / volume for volume in volumes))
 
 
-def test_settling_corrects_border_cells():
+def test_refining_corrects_border_cells():
     scores, labels = blobs([200, 200], apart=3.5)
     noisy = np.where(np.random.default_rng(1).random(400) < 0.2, 1 - labels, labels)
-    assert np.mean(settle_borders(scores, nearest(scores, 20)[0], noisy) == labels) > 0.97
+    assert np.mean(Communities(scores, nearest(scores, 20)[0], 0).refined(noisy) == labels) > 0.97
 
 
 def test_other_cells_join_their_nearest():
@@ -106,7 +105,7 @@ def test_harmony_joins_batches_and_keeps_types():
     batches = np.arange(200) % 2
     scores[:, -1] += 7 * batches
     assert divide(scores, ClusterParameters()).labels.max() == 3
-    corrected = harmonize(scores, {"batch": batches}, 0)
+    corrected = harmonize(scores, {"batch": batches}, np.arange(200), 0)
     assert adjusted_rand_score(types, divide(corrected, ClusterParameters()).labels) == 1
 
 

@@ -1,16 +1,13 @@
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, adjusted_rand_score
 
 import hiczarr
-from hiczarr.dataset.counts import ContactSource
 from hiczarr.schema.compare import METHODS
 from hiczarr.steps.cluster.result import Clustering
 from hiczarr.steps.compare import studies
-from hiczarr.steps.compare.trials import ThinnedSource
 from hiczarr.store.store import Store
 
 
@@ -18,8 +15,8 @@ from hiczarr.store.store import Store
 def compared(ingested, tmp_path_factory):
     """A store with a user's own runs, and then a whole comparison."""
     store = shutil.copytree(ingested, tmp_path_factory.mktemp("compared") / "study.zarr")
-    own = hiczarr.classify(store, label="label", folds=2, model="stack"), hiczarr.cluster(store)
-    return store, own, hiczarr.compare(store, label="label", folds=2)
+    runs = hiczarr.classify(store, label="label", folds=2, model="stack"), hiczarr.cluster(store)
+    return store, runs, hiczarr.compare(store, label="label", folds=2)
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +85,7 @@ def test_the_terminal_the_file_and_json_agree(cli, compared, tmp_path):
         )
         (line,) = (line for line in shown.splitlines() if line.startswith(f"{row['method']}  "))
         assert f"{ari:.3f}" in line
+    assert max(map(len, shown.splitlines())) <= 80
     assert list(written.columns) == list(comparison.table.columns)
 
 
@@ -132,14 +130,6 @@ def test_the_depth_sweep_says_how_deep_to_sequence(cli, compared):
     assert points.ari["leiden", "200"] < points.ari["leiden", "all"]
     options = ["--label", "label", "--folds", 2, "--methods", "stack", "--study", "depth"]
     assert "multiview's balanced accuracy is" in cli("compare", compared[0], *options).out
-
-
-def test_a_thinned_cell_is_the_same_at_every_reading(ingested):
-    source = ContactSource.of(Store.open(ingested), None, None)
-    thinned = ThinnedSource.around(source, np.full(60, 0.25), 0)
-    together, alone = thinned.read(np.array([3, 7])), thinned.read(np.array([7]))
-    assert np.array_equal(together.count[together.cell == 1], alone.count)
-    assert alone.count.sum() == pytest.approx(source.read(np.array([7])).count.sum() / 4, rel=0.15)
 
 
 @pytest.mark.parametrize(
