@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -135,13 +136,11 @@ def literal(text: str, most: int = NAME) -> str:
 
 def colour_bar(shown: ScalarMappable, figure: FigureBase, label: str, **options: Any) -> Colorbar:
     """Drawn as shapes, and with an arrow at each end past which values are clipped."""
-    values, scale = shown.get_array(), shown.norm
-    assert values is not None
-    below = values.size and values.min() < scale.vmin < 0
-    ends = ("neither", "max", "min", "both")[
-        bool(values.size and values.max() > scale.vmax) + 2 * bool(below)
-    ]
-    bar = figure.colorbar(shown, label=label, **{"extend": ends} | options)
+    values = np.ma.compressed(shown.get_array())  # type: ignore[arg-type]
+    low, high = shown.get_clim()
+    below, above = bool(low < 0 and (values < low).any()), bool((values > high).any())
+    options.setdefault("extend", ("neither", "max", "min", "both")[above + 2 * below])
+    bar = figure.colorbar(shown, label=label, **options)
     bar.ax.spines[:].set_visible(False)
     bar.solids.set(rasterized=False, edgecolor="face")  # type: ignore[union-attr]
     return bar

@@ -82,7 +82,7 @@ class Explorer:
             most = int(np.clip(_MOST_COORDINATES // len(coordinates), 2, MAX_COMPONENTS))
             for number, values in enumerate(coordinates.T[:most]):
                 centres, radii = rings[:, min(number, 1)], rings[:, 2]
-                reach = np.concatenate([values, centres - radii, centres + radii])
+                reach = np.concatenate([values, centres - 1.4 * radii, centres + 1.4 * radii])
                 low, span = np.nanmin(reach), np.nanmax(reach) - np.nanmin(reach) or 1.0
                 # 16 bits are finer than any screen at a fiftyfold zoom. Level 0 is no coordinate.
                 levels = np.nan_to_num(1 + np.rint((values - low) / span * (_LEVELS - 1)))

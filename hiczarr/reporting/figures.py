@@ -1,10 +1,12 @@
 """Charts that the sections of several verbs share."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import Normalize
 from matplotlib.patches import Circle
 
@@ -75,11 +77,12 @@ def matrix(
     axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    rules = {"color": FAINT, "lw": 0.4, "zorder": 0, "clip_on": False}
-    for draw, count, length in ((axes.hlines, *values.shape), (axes.vlines, *values.shape[::-1])):
-        draw(np.arange(0, count + 1, 1 if named else count) - 0.5, -0.5, length - 0.5, **rules)
+    rules = partial(LineCollection, color=FAINT, lw=0.4, zorder=0, clip_on=False)
+    ys, xs = (np.arange(0, count + 1, 1 if named else count) - 0.5 for count in values.shape)
+    axes.add_collection(rules([[(xs[0], y), (xs[-1], y)] for y in ys]))
+    axes.add_collection(rules([[(x, ys[0]), (x, ys[-1])] for x in xs]))
     size = 9 if len(columns) <= 12 else 8 if len(columns) <= 32 else 7
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(len(across)), across, size=size, **slant)
     axes.set_yticks(range(len(down)), down, size=max(size, 8))
     for (row, column), text in (texts or {}).items() if named else ():
@@ -133,6 +136,11 @@ def draw_cells(axes: Axes, points: np.ndarray, members: Mapping[int, np.ndarray]
         axes.plot(*points[members[code]].T, ls="", alpha=0.8, **dots)
 
 
+def is_numbered(names: Sequence[str]) -> bool:
+    """Whether these names are too long to write on a map, which then has their numbers."""
+    return max(map(len, names)) > _SHORT_NAME
+
+
 @styled
 def scatter(view: View, groups: Groups, rings: Sequence[Ring] = ()) -> Chart:
     """The cells on a view's first two axes. Of many groups, each is also named where it lies."""
@@ -141,8 +149,8 @@ def scatter(view: View, groups: Groups, rings: Sequence[Ring] = ()) -> Chart:
     points, groups = points[present], groups.folded().take(present)
     members = groups.members()
     names = {code: groups.name(code) for code in members}
-    tags = dict(names) if len(members) > len(COLOURS) and not rings else {}
-    if tags and max(map(len, names.values())) > _SHORT_NAME:
+    tags = dict(names) if len(members) > len(COLOURS) or rings else {}
+    if tags and is_numbered(groups.names):
         tags = {code: str(code + 1) for code in names}
         names = {code: f"{code + 1}. {name}" for code, name in names.items()}
     if (groups.codes < 0).any():
@@ -150,8 +158,12 @@ def scatter(view: View, groups: Groups, rings: Sequence[Ring] = ()) -> Chart:
     figure = chart(FULL, 6)
     axes = figure.add_subplot(xlabel=f"{view.name} 1", ylabel=f"{view.name} 2", box_aspect=0.75)
     axes.set(xticks=[], yticks=[])
+    if rings:
+        axes.set_aspect("equal", adjustable="datalim")
     draw_cells(axes, points, members)
-    spots = [(tag, *np.median(points[members[code]], axis=0)) for code, tag in tags.items()]
+    spots: list[tuple[Any, ...]] = [
+        (tag, *np.median(points[members[code]], axis=0)) for code, tag in tags.items() if not rings
+    ]
     for name, x, y, radius, look in rings:
         axes.add_patch(Circle((x, y), radius, fill=False, color=look.colour, lw=1.2))
         spots.append((name, x, y + 1.15 * radius))

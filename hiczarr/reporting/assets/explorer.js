@@ -222,8 +222,8 @@ class Explorer {
     const counts = looks.map(() => 0);
     levels.forEach((level, cell) => across[cell] && counts[level]++);
     const present = [...looks.keys(), 0].slice(1).filter((level) => counts[level]);
-    const many = present.filter(Boolean).length > MOST_COLOURS;
-    const long = present.some((level) => level && looks[level].name.length > SHORT_NAME);
+    const many = this.rings.length || present.filter(Boolean).length > MOST_COLOURS;
+    const long = looks.slice(1).some(({ name }) => name.length > SHORT_NAME);
     return present.map((level) => {
       const { name } = looks[level], label = !many || !level ? "" : long ? `${level}` : name;
       return { ...looks[level], level, label, cells: counts[level], text: label && long ? `${label}. ${name}` : name };
