@@ -211,13 +211,20 @@ class Run(Model):
 
 
 class Citation(Model):
-    """A run that stayed behind when one of its results was copied here."""
+    """A run that stayed behind when something that was made from it was copied here."""
 
     kind: Literal["citation"] = "citation"
     id: RunId
     recipe: Recipe
     summary: Summary = Field(default_factory=dict)
     redacted: bool = False
+
+    @classmethod
+    def of(cls, entry: "Run | Citation", recipe: Recipe | None = None) -> Self:
+        """With another `recipe`, the id is no longer its checksum."""
+        redacted = entry.redacted or recipe not in (None, entry.recipe)
+        recipe = recipe or entry.recipe
+        return cls(id=entry.id, recipe=recipe, summary=entry.summary, redacted=redacted)
 
 
 class Tag(Model):

@@ -92,9 +92,13 @@ class Draft:
         compress: bool = False,
     ) -> None:
         """Declare an array for this draft or its parts to fill. Every chunk must be written."""
+        import numpy as np
+
         from hiczarr.store.chunks import array_metadata
 
-        self._arrays[name] = array_metadata(tuple(shape), chunks and tuple(chunks), dtype, compress)
+        self._arrays[name] = array_metadata(
+            tuple(shape), chunks and tuple(chunks), np.dtype(dtype), compress
+        )
         self.write_file(f"{name}/{METADATA}", self._arrays[name])
 
     def write_array(
@@ -245,7 +249,14 @@ class Block(Generic[T, R]):
         part = self.draft.part()
         key = f"{part.path}/{FOLDER}/{self.stage}-{number}"
         if part.resumable and (receipt := self._earlier(key)):
-            return receipt.files, TypeAdapter(self.returns).validate_python(receipt.result), True
+            try:
+                return (
+                    receipt.files,
+                    TypeAdapter(self.returns).validate_python(receipt.result),
+                    True,
+                )
+            except ValidationError:  # Left by another release, whose tasks return something else.
+                part.location.delete([key, *(f"{part.path}/{name}" for name in receipt.files)])
         try:
             result = self.task(part, item)
             files = part.flush()

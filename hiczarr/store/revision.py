@@ -14,7 +14,7 @@ from hiczarr.schema.base import Document
 from hiczarr.schema.store import FORMAT_VERSION, Entry, File, Manifest, Origin, Recipe, Run, Summary
 from hiczarr.store.location import METADATA, THREADS, encode_group, is_group
 from hiczarr.store.log import in_format, next_record
-from hiczarr.store.reader import RunData, describe, read_checked
+from hiczarr.store.reader import D, RunData, describe, read_checked
 from hiczarr.store.store import Store, area_of
 
 
@@ -54,6 +54,11 @@ class Revision:
         """Leave out these files, arrays, documents or groups."""
         folders = tuple(f"{name}/" for name in names)
         self.pieces = {k: p for k, p in self.pieces.items() if not f"{k}/".startswith(folders)}
+
+    def document(self, kind: type[D]) -> D:
+        return kind.model_validate(
+            json.loads(self.pieces[f"{kind.key}/{METADATA}"].read())["attributes"]
+        )
 
     def put(self, document: Document) -> None:
         self.pieces[f"{document.key}/{METADATA}"] = Piece.of(encode_group(document))

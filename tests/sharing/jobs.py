@@ -1,5 +1,8 @@
 """The whole job as command lines, and what it leaves."""
 
+import numpy as np
+
+from hiczarr.dataset.counts import Counts
 from hiczarr.store.store import Store
 
 
@@ -29,3 +32,15 @@ def flip(path):
     data = bytearray(path.read_bytes())
     data[len(data) * 2 // 3] ^= 1
     overwrite(path, data)
+
+
+def same_cells(first, second, rows=slice(None)):
+    """Whether the second store's cells have the pixels of these rows of the first."""
+    pairs = zip(
+        Counts.of(Store.open(first)).pixels(rows),
+        Counts.of(Store.open(second)).pixels(),
+        strict=True,
+    )
+    return all(
+        np.array_equal(a.keys, b.keys) and np.array_equal(a.count, b.count) for a, b in pairs
+    )

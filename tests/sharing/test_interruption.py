@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 
 import hiczarr
+from hiczarr.execution.job import Job
+from hiczarr.schema.impute import ImputeParameters
+from hiczarr.schema.store import Recipe
 from hiczarr.store.store import Store
 from tests.processes import Command
 from tests.sharing.jobs import analysis, contents
@@ -96,3 +99,23 @@ def test_data_is_synced_before_its_record(study, cli, monkeypatch):
     written = {path.stat().st_ino for path in [study, *study.glob("imputed/**/*")]}
     assert len(written) > 10
     assert written <= at_record[-1]
+
+
+def test_a_block_that_another_release_finished_is_made_again(study):
+    recipe = Recipe.of(ImputeParameters())
+
+    def attempt(result, then):
+        def write(part, item):
+            part.write_file("file", str(result).encode())
+            return result
+
+        def build(draft):
+            job.fill(draft, write, [0], label="Writing", returns=type(result))
+            then()
+
+        with Job.start(study) as job:
+            return job.store.read(job.make(recipe, build, resumable=True))
+
+    with pytest.raises(ZeroDivisionError):
+        attempt("old", lambda: 1 / 0)
+    assert attempt(7, lambda: None).file("file") == b"7"

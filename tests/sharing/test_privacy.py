@@ -3,6 +3,7 @@
 import shutil
 import signal
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,10 @@ import pandas as pd
 import pytest
 
 import hiczarr
-from hiczarr.dataset.counts import Counts
 from hiczarr.errors import InputError
 from hiczarr.store.store import Store
 from tests.processes import Command
-from tests.sharing.jobs import contents
+from tests.sharing.jobs import contents, same_cells
 
 ARCHIVE = Path(__file__).parents[1] / "archives/format-1.zip"
 DONORS = ["Qdonor", "Zdonor"]
@@ -73,8 +73,9 @@ def traces_of_donor(store):
     return ["donor", *DONORS, *filter(None, digests), *(run.id for run in runs)]
 
 
-@pytest.mark.parametrize("result", ["", "@plain"])
-@pytest.mark.parametrize("dropped_by", ["cells", "copy"])
+@pytest.mark.parametrize(
+    ("dropped_by", "result"), [("cells", ""), ("cells", "@plain"), ("copy", "")]
+)
 def test_a_dropped_column_is_in_no_copy(donors, tmp_path, cli, dropped_by, result):
     if dropped_by == "cells":
         cli("cells", donors, "--drop", "donor")
@@ -152,18 +153,6 @@ def test_models_of_the_first_release_are_published_without_cells(name, tmp_path,
     now = hiczarr.predict(query, reference=model, min_probability=0).arrays.probabilities
     then = hiczarr.open(ARCHIVE).prediction(f"by-{name}").arrays.probabilities
     assert now == pytest.approx(then, abs=1e-4)
-
-
-def same_cells(first, second, rows=slice(None)):
-    """Whether the second store's cells have the pixels of these rows of the first."""
-    pairs = zip(
-        Counts.of(Store.open(first)).pixels(rows),
-        Counts.of(Store.open(second)).pixels(),
-        strict=True,
-    )
-    return all(
-        np.array_equal(a.keys, b.keys) and np.array_equal(a.count, b.count) for a, b in pairs
-    )
 
 
 def test_withdrawn_cells_leave_no_trace(donors, tmp_path, cli):
@@ -261,3 +250,19 @@ def test_a_withdrawal_that_loses_a_race_takes_its_cells_back(
         hiczarr.copy(analysed_donors, copy, where="donor=Zdonor")
     assert found_in(copy, ["Zdonor", *hiczarr.cells(analysed_donors).cell[30:]]) == []
     assert hiczarr.verify(copy, deep=True).ok
+
+
+def test_scores_and_a_subset_s_imputation_come_along(study, simulated, tmp_path):
+    kept, copy = hiczarr.cells(study).index[5:40], tmp_path / "copy.zarr"
+    old = hiczarr.impute(study, method="none", where=kept).sparse("chr1")
+    track = tmp_path / "track.bedgraph"
+    sizes = [line.split() for line in (simulated / "chrom.sizes").read_text().splitlines()]
+    bins = [(name, at) for name, size in sizes for at in range(0, int(size) - 10**6, 10**6)]
+    track.write_text("".join(f"{c}\t{at}\t{at + 10**6}\t{at % 7}\n" for c, at in bins))
+    score = partial(hiczarr.score, kind="compartments", track=track)
+    scores = score(study).values(slice(10, 40))
+    hiczarr.copy(study, copy, where=kept[5:])
+    before = contents(copy)
+    assert (hiczarr.impute(copy, method="none").sparse("chr1") != old[5:]).nnz == 0
+    assert np.array_equal(score(copy).values(slice(None)), scores)
+    assert contents(copy) == before

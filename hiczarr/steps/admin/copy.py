@@ -12,8 +12,9 @@ from hiczarr.errors import InputError, ResourceError
 from hiczarr.execution.allowance import format_bytes
 from hiczarr.execution.progress import track
 from hiczarr.schema.store import MODEL_STEPS, Tag
-from hiczarr.steps.admin.redaction import Redaction, RemovedColumns, published_model
+from hiczarr.steps.admin.redaction import Redaction, published_model
 from hiczarr.steps.admin.withdrawal import Renaming, withdrawn
+from hiczarr.steps.ingest.carrying import RemovedColumns
 from hiczarr.store.archive import Archive, pack
 from hiczarr.store.folder import Folder
 from hiczarr.store.location import Location

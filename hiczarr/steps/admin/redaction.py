@@ -4,10 +4,8 @@ import json
 import logging
 import re
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
-from hiczarr.dataset.conditions import Condition
 from hiczarr.dataset.quality import describe_rules
 from hiczarr.errors import InputError
 from hiczarr.schema.cells import Exclusions, Rules, TableChange, TableParameters
@@ -25,6 +23,7 @@ from hiczarr.schema.store import (
     Uses,
     digest_of,
 )
+from hiczarr.steps.ingest.carrying import RemovedColumns, chosen_by, without_command, without_words
 from hiczarr.store.revision import Contents, Revision
 from hiczarr.store.store import Store
 from hiczarr.text import counted, listed
@@ -38,68 +37,6 @@ _SINGLE_CELLS = ("predictions", "cells", "scores", "corrected", "fitted", "sampl
 """The arrays and groups of a model or its embedding that are about single cells."""
 _LEAST_CELLS = 3
 """The pooled map of fewer cells shows single ones."""
-
-
-class RemovedColumns:
-    """The columns that were removed from a store's table, or that a copy is told to leave out."""
-
-    def __init__(self, store: Store, drop: Sequence[str] = (), *, none: bool = False) -> None:
-        self._store = store
-        self.until: dict[str, float] = {}
-        """By column, the record that last removed it. Values that came later are not private."""
-        for record, run in [] if none else self._changes:
-            self.until |= dict.fromkeys(run.parameters(TableParameters).removed, record.number)
-        self.until |= dict.fromkeys(drop, float("inf"))
-
-    def __bool__(self) -> bool:
-        return bool(self.until)
-
-    def hides(self, column: str, record: Record) -> bool:
-        return record.number < self.until.get(column, 0)
-
-    def seen_by(self, record: Record, recipe: Recipe) -> list[str]:
-        """Those that a run read, or chose its cells by."""
-        uses = recipe.uses or Uses(batches=())
-        columns = {*uses.columns, *_chosen_by(uses)}
-        return sorted(column for column in columns if self.hides(column, record))
-
-    @cached_property
-    def values(self) -> set[str]:
-        return {
-            value
-            for record, run in (self._changes if self else ())
-            for column, values in self._store.read(run).document(TableChange).values.items()
-            if self.hides(column, record)
-            for value in values.values()
-            if value
-        }
-
-    def origin(self, origin: Origin) -> Origin:
-        """Without its command, if that may show one of the columns."""
-        command = "\n".join(origin.command or ()).casefold()
-        shown = any(word.casefold() in command for word in (*self.until, *self.values))
-        return without_command(origin) if shown else origin
-
-    @cached_property
-    def _changes(self) -> list[tuple[Record, Run]]:
-        records = ((self._store.made(run.id), run) for run in self._store.runs("table"))
-        return [(record, run) for record, run in records if record]
-
-
-def without_command(origin: Origin) -> Origin:
-    return origin.model_copy(update={"command": None})
-
-
-def without_words(text: str, words: Collection[str]) -> str:
-    folded = text.casefold()
-    for word in sorted((w for w in words if w.casefold() in folded), key=lambda w: (-len(w), w)):
-        text = re.sub(rf"(?i)(?<![\w.,]){re.escape(word)}(?!\w|[.,]\d)", "…", text)
-    return text
-
-
-def _chosen_by(uses: Uses) -> list[str]:
-    conditions = map(Condition.parse, uses.subset.where if uses.subset else ())
-    return [condition.column for condition in conditions if condition]
 
 
 def table_revision(
@@ -218,7 +155,7 @@ class Redaction:
             else:
                 self._ids[entry.id], self.left_out[entry.id] = None, seen
         elif cite or isinstance(entry, Citation):
-            self._contents.record(origin, citation(entry))
+            self._contents.record(origin, Citation.of(entry))
         else:
             self._keep(origin, entry)
 
@@ -256,7 +193,7 @@ class Redaction:
         if same and self._ids.keys().isdisjoint(run.recipe.parents):
             self._keep(origin, run)
         else:
-            self._ids[run.id] = revision and self._contents.add(origin, revision, run).id
+            self._ids[run.id] = self._contents.add(origin, revision, run).id if revision else None
         if new := self._ids.get(run.id, run.id):
             self._newest[run.step] = (new,)
 
@@ -266,7 +203,7 @@ class Redaction:
         if not (option and uses) or seen != [recipe.parameters.get(option)]:
             return None
         parameters = recipe.parameters | {option: REMOVED}
-        if json.dumps(seen[0]) in json.dumps(list(parameters.values())) or seen[0] in _chosen_by(
+        if json.dumps(seen[0]) in json.dumps(list(parameters.values())) or seen[0] in chosen_by(
             uses
         ):
             return None
@@ -280,14 +217,6 @@ class Redaction:
         )
         revision.summary = {k: REMOVED if v in seen else v for k, v in run.summary.items()}
         return revision
-
-
-def citation(entry: Run | Citation, recipe: Recipe | None = None) -> Citation:
-    """With another `recipe`, the id is no longer its checksum."""
-    redacted = entry.redacted or recipe not in (None, entry.recipe)
-    return Citation(
-        id=entry.id, recipe=recipe or entry.recipe, summary=entry.summary, redacted=redacted
-    )
 
 
 def _would_show(run: Run, columns: Iterable[str]) -> str:
@@ -349,7 +278,7 @@ def published_model(
             _remove_folds(revision, set(hidden))
             contents.add(origin, revision, run, same_id=True)
         else:
-            cited = citation(entry, recipe)
+            cited = Citation.of(entry, recipe)
             # An ingest is often one donor, or one cell.
             contents.record(
                 origin,

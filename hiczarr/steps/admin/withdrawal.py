@@ -12,9 +12,15 @@ from hiczarr.dataset.cells import Cells, cluster_columns
 from hiczarr.dataset.names import cell_name
 from hiczarr.errors import InputError
 from hiczarr.schema.cells import TableChange
-from hiczarr.schema.store import SOURCE_STEPS, Origin, Run, Tag
+from hiczarr.schema.store import Origin, Run, Tag
 from hiczarr.steps.admin import redaction
-from hiczarr.steps.ingest.carrying import carried_batch, carried_result, per_cell_runs
+from hiczarr.steps.ingest.carrying import (
+    carried_batch,
+    carried_exclusions,
+    carried_result,
+    per_cell_runs,
+    without_command,
+)
 from hiczarr.store.revision import Contents, Revision
 from hiczarr.store.store import Store
 from hiczarr.text import counted, listed
@@ -36,12 +42,18 @@ def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents
     ids: dict[str, str] = {}
 
     def add(revision: Revision, like: Run) -> None:
-        ids[like.id] = contents.add(_origin(store, like), revision, like).id
+        if revision.recipe.id not in ids.values():
+            contents.add(_origin(store, like), revision, like)
+        ids[like.id] = revision.recipe.id
 
     batches, results = [batch for batch in cells.batches if len(batch.kept)], per_cell_runs(store)
     for batch in batches:
         anonymous = not renamed.keys().isdisjoint(batch.cells.names)
-        add(carried_batch(store, batch, renamed, anonymous=anonymous), batch.run)
+        revision = carried_batch(store, batch, renamed, anonymous=anonymous)
+        revision.remove(
+            "skipped"
+        )  # Whose cells the files that could not be read were is not known.
+        add(revision, batch.run)
 
     clusters = cluster_columns(store)
     columns = {
@@ -52,23 +64,28 @@ def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents
     if columns:
         add(redaction.table_revision(TableChange(values=columns)), store.runs("table")[-1])
     if rules := store.runs("qc"):
-        reasons = _exclusions(store, cells, dict(zip(cells.names, names, strict=True)), drop)
+        reasons = carried_exclusions(store, cells, dict(zip(cells.names, names, strict=True)), drop)
         add(redaction.rules_revision(cells.rules, reasons), rules[-1])
 
     for batch in batches:
         for run in results[batch.run.id]:
-            add(carried_result(store, run, batch, ids), run)
+            if result := carried_result(store, run, batch, ids):
+                add(result, run)
     for run in store.runs("reference"):  # Made from bulk data.
-        add(Revision.of(store, run), run)
+        contents.record(_origin(store, run), run)
+        contents.hold(store, run)
+        ids[run.id] = run.id
     for record in {r.entry.name: r for r in store.records if isinstance(r.entry, Tag)}.values():
         if isinstance(tag := record.entry, Tag) and tag.run in ids:
-            origin = redaction.without_command(record.origin)
+            origin = without_command(record.origin)
             contents.record(origin, Tag(name=tag.name, run=ids[tag.run]))
 
-    fitted = [run for run in store.runs() if run.recipe.uses and run.step not in SOURCE_STEPS]
+    fitted = [run for run in store.runs() if run.recipe.uses and run.id not in ids]
     if fitted:
         also = f", and the clusters in {listed(map(repr, sorted(clusters)))}" * bool(clusters)
-        logger.info("Left out %s that saw the old cells%s.", counted(len(fitted), "result"), also)
+        logger.info(
+            "Left out %s that saw other cells or names%s.", counted(len(fitted), "result"), also
+        )
     logger.info("Copying %s.", counted(len(cells), "cell"))
     return contents
 
@@ -76,22 +93,7 @@ def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents
 def _origin(store: Store, run: Run) -> Origin:
     record = store.made(run.id)
     assert record
-    return redaction.without_command(record.origin)
-
-
-def _exclusions(
-    store: Store, cells: Cells, names: Mapping[str, str], drop: Sequence[str]
-) -> dict[str, str]:
-    """Those of the copied cells. A reason may name other cells, or values that stay behind."""
-    stored = {name: why for name, why in cells.excluded.items() if name in names}
-    if not stored:
-        return {}
-    everyone, removed = Cells.of(whole(store)), redaction.RemovedColumns(store, drop)
-    private = {*removed.until, *removed.values, *everyone.names} - set(names.values())
-    for column in everyone.columns:
-        private |= set(filter(None, everyone.column(column))) - set(cells.column(column))
-    plain = {why: redaction.without_words(why, private) for why in set(stored.values())}
-    return dict(sorted((names[name], plain[why]) for name, why in stored.items()))
+    return without_command(record.origin)
 
 
 def _new_names(cells: Cells, everyone: Cells, renaming: Renaming) -> dict[str, str]:

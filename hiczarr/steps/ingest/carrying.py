@@ -1,15 +1,20 @@
-"""Some cells of an ingest, and their per-cell results, as runs for another store."""
+"""What goes to another store with some cells, and what must not: for merging and for `copy`."""
 
-from collections.abc import Iterator, Mapping
-from functools import partial
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from hiczarr.dataset.batches import Batch
+from hiczarr.dataset.batches import Batch, batches_of, rows_among, whole
+from hiczarr.dataset.cells import Cells
+from hiczarr.dataset.conditions import Condition
 from hiczarr.dataset.names import file_names
+from hiczarr.schema.cells import TableChange, TableParameters
 from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
-from hiczarr.schema.store import SOURCE_STEPS, Run, digest_of
+from hiczarr.schema.store import SOURCE_STEPS, Origin, Recipe, Record, Run, Uses, digest_of
 from hiczarr.store.chunks import Grid, array_metadata
 from hiczarr.store.location import METADATA
 from hiczarr.store.reader import RunData
@@ -20,6 +25,83 @@ _SHARED = "shared/"
 """The group of a per-cell run whose arrays have no row for each cell."""
 _SPARSE = "nonzero"
 """Beside an imputation's `bits`: for each block of cells, a value for each bit that is set."""
+
+
+class RemovedColumns:
+    """The columns that were removed from a store's table, or that a copy is told to leave out."""
+
+    def __init__(self, store: Store, drop: Sequence[str] = (), *, none: bool = False) -> None:
+        self._store = store
+        self.until: dict[str, float] = {}
+        """By column, the record that last removed it. Values that came later are not private."""
+        for record, run in [] if none else self._changes:
+            self.until |= dict.fromkeys(run.parameters(TableParameters).removed, record.number)
+        self.until |= dict.fromkeys(drop, float("inf"))
+
+    def __bool__(self) -> bool:
+        return bool(self.until)
+
+    def hides(self, column: str, record: Record) -> bool:
+        return record.number < self.until.get(column, 0)
+
+    def seen_by(self, record: Record, recipe: Recipe) -> list[str]:
+        """Those that a run read, or chose its cells by."""
+        uses = recipe.uses or Uses(batches=())
+        columns = {*uses.columns, *chosen_by(uses)}
+        return sorted(column for column in columns if self.hides(column, record))
+
+    @cached_property
+    def values(self) -> set[str]:
+        return {
+            value
+            for record, run in (self._changes if self else ())
+            for column, values in self._store.read(run).document(TableChange).values.items()
+            if self.hides(column, record)
+            for value in values.values()
+            if value
+        }
+
+    def origin(self, origin: Origin) -> Origin:
+        """Without its command, if that may show one of the columns."""
+        command = "\n".join(origin.command or ()).casefold()
+        shown = any(word.casefold() in command for word in (*self.until, *self.values))
+        return without_command(origin) if shown else origin
+
+    @cached_property
+    def _changes(self) -> list[tuple[Record, Run]]:
+        records = ((self._store.made(run.id), run) for run in self._store.runs("table"))
+        return [(record, run) for record, run in records if record]
+
+
+def without_command(origin: Origin) -> Origin:
+    return origin.model_copy(update={"command": None})
+
+
+def without_words(text: str, words: Collection[str]) -> str:
+    folded = text.casefold()
+    for word in sorted((w for w in words if w.casefold() in folded), key=lambda w: (-len(w), w)):
+        text = re.sub(rf"(?i)(?<![\w.,]){re.escape(word)}(?!\w|[.,]\d)", "…", text)
+    return text
+
+
+def chosen_by(uses: Uses) -> list[str]:
+    conditions = map(Condition.parse, uses.subset.where if uses.subset else ())
+    return [condition.column for condition in conditions if condition]
+
+
+def carried_exclusions(
+    store: Store, cells: Cells, names: Mapping[str, str], drop: Sequence[str] = ()
+) -> dict[str, str]:
+    """Those of the copied cells. A reason may name other cells, or values that stay behind."""
+    stored = {name: why for name, why in cells.excluded.items() if name in names}
+    if not stored:
+        return {}
+    everyone, removed = Cells.of(whole(store)), RemovedColumns(store, drop)
+    private = {*removed.until, *removed.values, *everyone.names} - set(names.values())
+    for column in everyone.columns:
+        private |= set(filter(None, everyone.column(column))) - set(cells.column(column))
+    plain = {why: without_words(why, private) for why in set(stored.values())}
+    return dict(sorted((names[name], plain[why]) for name, why in stored.items()))
 
 
 def carried_batch(
@@ -44,7 +126,6 @@ def carried_batch(
     if anonymous:
         kept = kept.model_copy(update={"names": [f"file {n + 1}" for n in range(len(kept.names))]})
     revision.put(kept)
-    revision.remove("skipped")
     if anonymous or len(batch.kept) < batch.size:
         revision.remove(Barcodes.key)  # A library's ledger counts all its barcodes.
     recipe, gone = revision.recipe, set(sources.names) - set(kept.names)
@@ -77,16 +158,26 @@ def per_cell_runs(store: Store) -> dict[str, list[Run]]:
     found: dict[str, list[Run]] = {run_id: [] for run_id in batch_of}
     for record in store.lineage(run.id for run in store.runs()):
         run = store.find(getattr(record.entry, "id", ""))
-        if run and run.step not in SOURCE_STEPS and not (run.recipe.uses or run.recipe.is_newer):
-            batches = {batch_of.get(parent) for parent in run.recipe.parents}
-            if len(batches) == 1 and (batch := batches.pop()):
-                batch_of[run.id] = batch
-                found[batch].append(run)
+        if not run or run.step in SOURCE_STEPS or run.recipe.is_newer:
+            continue
+        uses, batches = run.recipe.uses, {batch_of.get(parent) for parent in run.recipe.parents}
+        # One that was made for a subset says which of its batch's cells it has, and no more.
+        partial_run = uses and uses.subset and not uses.qc and "cells" in run.recipe.inputs
+        if (partial_run or not uses) and len(batches) == 1 and (batch := batches.pop()):
+            batch_of[run.id] = batch
+            found[batch].append(run)
     return found
 
 
-def carried_result(store: Store, run: Run, batch: Batch, ids: Mapping[str, str]) -> Revision:
-    """The chosen cells' part of a per-cell run. `ids` has the new id of each of its inputs."""
+def carried_result(store: Store, run: Run, batch: Batch, ids: Mapping[str, str]) -> Revision | None:
+    """The chosen cells' part of a per-cell run, if it has them all. `ids` renames its inputs."""
+    if not ids.keys() >= set(run.recipe.parents):
+        return None
+    if run.recipe.uses:
+        held = batches_of(store, run.recipe.uses)
+        batch = replace(batch, kept=rows_among([batch], held), size=len(held[0].kept))
+        if batch.kept.min() < 0:
+            return None
     revision, count = Revision.of(store, run), len(batch.kept)
 
     def recounted(fields: dict[str, Any]) -> dict[str, Any]:
@@ -97,7 +188,10 @@ def carried_result(store: Store, run: Run, batch: Batch, ids: Mapping[str, str])
     revision.edit_documents(recounted)
     _take_rows(revision, store.read(run), batch)
     inputs = {role: tuple(map(ids.__getitem__, old)) for role, old in run.recipe.inputs.items()}
-    revision.recipe, revision.summary = run.recipe.but(inputs=inputs), recounted(run.summary)
+    revision.recipe, revision.summary = (
+        run.recipe.but(inputs=inputs, uses=None),
+        recounted(run.summary),
+    )
     return revision
 
 
