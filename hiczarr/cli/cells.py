@@ -102,10 +102,11 @@ def _say_all(frame: "DataFrame") -> None:
     import sys
 
     from hiczarr.formats.tsv import write_rows
+    from hiczarr.steps.cells import exportable
     from hiczarr.text import visible
 
     text = io.StringIO()
-    write_rows(text, frame.assign(**frame.attrs))
+    write_rows(text, exportable(frame))
     sys.stdout.write(re.sub(r"[^\t\n]+", lambda field: visible(field[0]), text.getvalue()))
 
 

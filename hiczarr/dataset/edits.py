@@ -17,6 +17,8 @@ Values = Mapping[str, Mapping[str, str | None]]
 
 VERSION = "table_version"
 """The column of an exported table that says what the store's table was at the time."""
+READER = "table_reader"
+"""In a frame's `attrs`, what a path is to a file: it tells this frame from anyone else's."""
 
 
 class Edit(NamedTuple):

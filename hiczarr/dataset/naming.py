@@ -19,7 +19,10 @@ logger = logging.getLogger(__name__)
 
 
 def chosen_embedding(store: Store, name: str | None) -> Run | None:
-    """The one that a tag or id names, or the newest of a method, or the newest of all."""
+    """The one that a tag or id names, or the newest of a method, or the newest of all.
+
+    An imported one is the default only in a store that has no other.
+    """
     if name and (name in store.tags or name not in (*METHODS, IMPORTED)):
         return store.resolve(name, "embed")
     found = embeddings_by_method(store.results("embed"))
@@ -28,7 +31,8 @@ def chosen_embedding(store: Store, name: str | None) -> Run | None:
         raise InputError(
             f"{store.location} holds no {name} embedding, {held}. `hiczarr embed` makes one."
         )
-    return found[name] if name else next(iter(found.values()), None)
+    default = min(found, key=lambda method: method == IMPORTED, default="")
+    return found.get(name or default)
 
 
 def embeddings_by_method(runs: Sequence[Run]) -> dict[str, Run]:

@@ -17,7 +17,7 @@ import numpy as np
 
 from hiczarr.dataset.batches import whole
 from hiczarr.dataset.cells import COMPUTED, Cells
-from hiczarr.dataset.edits import VERSION, Edit, History, Values, make_after
+from hiczarr.dataset.edits import READER, VERSION, Edit, History, Values, make_after
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.formats.cell_matching import (
@@ -77,6 +77,7 @@ def read_table(
         if VERSION in table.attrs and VERSION not in table:
             table = table.assign(**{VERSION: table.attrs[VERSION]})
         read = CellTable.parse(frame_rows(table), "the frame")
+        read = replace(read, file=table.attrs.get(READER))
     rename = rename or {}
     if absent := [old for old in rename if old not in read.headings]:
         raise InputError(

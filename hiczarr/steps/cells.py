@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
+from uuid import uuid4
 
 from hiczarr.dataset.cells import Cells, cluster_columns
-from hiczarr.dataset.edits import VERSION, table_version
+from hiczarr.dataset.edits import READER, VERSION, table_version
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
@@ -78,7 +79,12 @@ def cells(
             tables.record_table(job, joined, drop=dropped, corrects=True, force=force)
             current = Cells.of(job.store)
     frame = current.frame()
-    frame.attrs[VERSION] = table_version(job.store)
+    frame.attrs |= {VERSION: table_version(job.store), READER: uuid4().hex[:16]}
     if out is not None:
-        write_tsv(out, frame.assign(**frame.attrs))
+        write_tsv(out, exportable(frame))
     return frame
+
+
+def exportable(frame: DataFrame) -> DataFrame:
+    """With the table's version as a column, since a file has no `attrs`."""
+    return frame.assign(**{VERSION: frame.attrs[VERSION]})

@@ -191,3 +191,9 @@ def test_a_table_names_clusters(cli, study, tmp_path):
 def test_an_option_given_twice_is_refused(cli, study):
     assert "given 2 times" in cli("qc", study, "--label", "a", "--label=b", fails=True).err
     assert cli("cells", study, "--where", "fold=1", "--where", "label=type1", "--json").json
+
+
+def test_one_frame_can_be_changed_and_given_again(study):
+    frame = hiczarr.cells(study)
+    for labels in (["a"] * 60, frame["label"].tolist()[::-1], frame["label"].tolist()):
+        assert hiczarr.cells(study, cells=frame.assign(label=labels))["label"].tolist() == labels

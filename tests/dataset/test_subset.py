@@ -149,3 +149,10 @@ def test_one_rule_for_out_files(cli, study, simulated, tmp_path):
     assert "--overwrite" in cli(*command, fails=True).err
     for _ in range(2):
         cli("export", study, "--to", "pseudobulk", "--by", "ingest", "--out", tmp_path / "sums")
+
+
+def test_an_import_displaces_no_default(study):
+    opened = hiczarr.open(study)
+    made = opened.embed(method="decay")
+    imported = opened.embed(scores=made.frame().iloc[:, :2])
+    assert (opened.embedding().run, opened.embedding("imported").run) == (made.run, imported.run)
