@@ -27,7 +27,7 @@ from hiczarr.reporting.palette import MAX_GROUPS, Groups
 from hiczarr.schema.cells import TableParameters
 from hiczarr.schema.classify import UNKNOWN
 from hiczarr.schema.predict import Reference
-from hiczarr.schema.store import Run, Subset
+from hiczarr.schema.store import Citation, Run, Subset
 from hiczarr.store.store import Store
 from hiczarr.text import listed
 
@@ -146,7 +146,9 @@ class Subject:
 
     def check(self) -> None:
         """Refuse a name that the store does not have, before the long work."""
-        _ = self.choices.model and self.model(""), self.labelling, self.embedding, self.chromosome
+        if self.choices.model:
+            self.store.resolve(self.choices.model)
+        _ = self.labelling, self.embedding, self.chromosome
         _ = (
             self.cell,
             len(self.cells) and self.groups,
@@ -189,6 +191,12 @@ class Subject:
             return f"reference {name}" + f"@{source.tag}" * bool(source.tag)
         tags = self.store.tags_of(run.id)
         return " ".join([run.recipe.title.rpartition(" ")[2], "model", *tags[-1:]])
+
+    def columns_of(self, run: Run | Citation) -> list[str]:
+        """The columns of the cell table that a run's result was last written to."""
+        changes = reversed(self.store.runs("table"))
+        last = next((c for c in changes if run.id in c.recipe.inputs.get("values", ())), None)
+        return list(last.parameters(TableParameters).columns) if last else []
 
     def column(self, name: str) -> Column:
         """A column of the cell table. One of many different numbers is a measure."""

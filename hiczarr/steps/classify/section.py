@@ -7,17 +7,19 @@ import numpy as np
 
 from hiczarr.classifiers.predictions import Reason
 from hiczarr.dataset.cells import group_rows
+from hiczarr.dataset.counts import ContactSource
 from hiczarr.dataset.labelling import Labelling
 from hiczarr.dataset.naming import PREDICTED
-from hiczarr.dataset.subject import Subject
+from hiczarr.dataset.subject import Subject, draw_rows
 from hiczarr.genome import genome_name, spaced_size
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value, estimated
 from hiczarr.reporting.explorer import Column, Measure
-from hiczarr.reporting.figures import composition, confusion
-from hiczarr.reporting.palette import Groups
+from hiczarr.reporting.figures import composition, confusion, decay_curve, distance_decay
+from hiczarr.reporting.palette import INK, SHAPES, Groups, Look
 from hiczarr.schema.classify import UNKNOWN, ModelCard
 from hiczarr.schema.evaluation import METRIC_TITLES, Evaluation
 from hiczarr.steps.classify import figures
+from hiczarr.steps.classify.chromosomes import mean_decay
 from hiczarr.steps.classify.result import Classification
 from hiczarr.text import counted, listed, percent
 
@@ -25,6 +27,7 @@ POSITION = 30
 _POOR_RECALL = 0.7
 _POOR_CALIBRATION = 0.1
 _FEW_CELLS = 10
+_DECAY_CELLS = 100
 _MANY_UNKNOWN = 0.2
 _ADVICE = {
     Reason.TOO_SHALLOW: "They need deeper sequencing, or a model trained on cells as shallow.",
@@ -137,6 +140,7 @@ def show_types(
             partial(figures.confidence, depths, found.probability, typed, least),
         ),
     ]
+    section.blocks += _decay(subject, result, rows, typed, key)
     if result.card.subtypes:
         title = f"{PREDICTED}_subtype ({model})"
         column = next(c for c in prediction_columns(subject, result) if c.title == title)
@@ -148,6 +152,35 @@ def show_types(
         )
         draw = partial(composition, subtypes)
         section.blocks.append(Plot(f"{key}-subtypes", f"Subtypes given by the {model}", "", draw))
+
+
+def _decay(
+    subject: Subject, result: Labelling, rows: np.ndarray, typed: np.ndarray, key: str
+) -> Iterator[Plot]:
+    """The decay of the unknown cells and of the others, beside that of the model's cells."""
+    card, store, model = result.card, subject.store, subject.model_name(result.run)
+    if result.run.step == "classify" and typed.all():
+        return
+    size = store.resolution if card.resolution % store.resolution else card.resolution
+    shared = [c.name for c in store.genome.featured if c.name in card.chromosomes]
+    source = ContactSource.of(store, size, None, store.genome.choose(shared or "autosomes"))
+    curves, looks = {}, []
+    for name, chosen, look in [("given a type", typed, 0), (UNKNOWN, ~typed, 1)]:
+        if len(part := rows[chosen & (subject.cells.cis[rows] > 0)]):
+            shares = np.array(mean_decay(source, draw_rows(part, _DECAY_CELLS)))
+            curves[f"{name} ({len(part):,})"] = decay_curve(shares, size)
+            looks.append(Look.of(look))
+    caption = "This model has no curve of its own to compare them with."
+    if card.decay:
+        curves[model] = decay_curve(np.array(card.decay), card.resolution)
+        looks.append(Look(INK, SHAPES[2]))
+        caption = (
+            "A curve that is unlike the model's points to another protocol, another stage of the "
+            "cell cycle, or damaged nuclei."
+        )
+    if any(np.count_nonzero(shares) > 1 for _, shares in curves.values()):
+        draw = partial(distance_decay, [*curves.values()], [*curves], looks)
+        yield Plot(f"{key}-decay", "Distance decay beside the model's", caption, draw)
 
 
 def _evaluation(subject: Subject, model: Classification) -> Section:

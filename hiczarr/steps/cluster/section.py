@@ -13,6 +13,7 @@ from hiczarr.reporting.figures import composition, confusion
 from hiczarr.reporting.palette import Groups, Look, crossed
 from hiczarr.schema.cluster import Clusters
 from hiczarr.schema.store import Run
+from hiczarr.steps.cluster.influences import CYCLE
 from hiczarr.steps.cluster.result import Clustering
 from hiczarr.text import counted, listed, percent
 
@@ -50,9 +51,17 @@ def _clusters(subject: Subject, run: Run) -> Section:
         )
     section.find(text)
 
-    numbers = subject.cells.aligned(np.array(result.labels, object), run, None)
-    rows = group_rows(number and str(number) for number in numbers)
-    groups = Groups.of("cluster", rows, len(numbers), rest="none").folded()
+    names = subject.cells.aligned(np.array(result.names, object), run, None)
+    for part in _divisions(subject, run):
+        parts = zip(part.cluster_names, part.description.sizes, strict=True)
+        section.find(
+            f"Cluster {part.cluster_names[0].rpartition('.')[0]} was divided again, into "
+            f"{listed((f'{name} ({size:,} cells)' for name, size in parts), _MOST_LISTED)}."
+        )
+        section.runs.append(part.run)
+        finer = subject.cells.aligned(np.array(part.names, object), part.run, "")
+        names = np.where(finer == "", names, finer)
+    groups = Groups.of("cluster", group_rows(names), len(names), rest="none").folded()
     section.blocks.append(Plot("cluster-sizes", "Sizes", "", partial(composition, groups)))
     labels = subject.groups
     if labels.title not in ("", *cluster_columns(subject.store)) and (labels.codes >= 0).any():
@@ -60,7 +69,8 @@ def _clusters(subject: Subject, run: Run) -> Section:
         section.blocks.append(Plot("cluster-agreement", f"Clusters by {labels.title}", "", draw))
     depth, *columns = result.influences
     # Other columns of the table are no part of this page.
-    shown = {*given.batch, *subject.choices.include, INGEST}
+    warned = (c.source for c in columns if repr(c.source) in " ".join(result.warnings))
+    shown = {*given.batch, *subject.choices.include, *warned, INGEST, CYCLE}
     columns = sorted((c for c in columns if c.source in shown), key=lambda c: -c.overall)
     shares = {column.source: column.components for column in [depth, *columns][:_MOST_LISTED]}
     caption = (
@@ -75,18 +85,43 @@ def _clusters(subject: Subject, run: Run) -> Section:
     return section
 
 
+def _divisions(subject: Subject, run: Run) -> list[Clustering]:
+    """The sub-clusterings whose clusters now stand in this clustering's column, coarsest first."""
+    found: dict[str, Clustering] = {}
+    for column in set(subject.columns_of(run)) & set(subject.cells.columns):
+        present = {value for value in subject.cells.column(column) if value}
+        for other in subject.store.runs("cluster"):
+            part = Clustering.of(subject.store, other)
+            if other.id != run.id and part.parent and part.parent.column == column:
+                first = part.cluster_names[0]
+                stands = any(f"{value}.".startswith(f"{first}.") for value in present)
+                if stands and len(part.cluster_names) > 1:
+                    found[part.parent.value] = part
+    return [found[parent] for parent in sorted(found)]
+
+
 def _choices(found: Clusters) -> Table:
     rows: list[list[Entry]] = [
         [
             choice.clusters,
             Value(f"{choice.overlap:.3f}"),
+            Value(
+                "–"
+                if choice.p_value is None
+                else f"{choice.p_value:.2g}"
+                if choice.p_value >= 0.001
+                else "<0.001"
+            ),
             listed((f"{size:,}" for size in choice.sizes), _MOST_LISTED),
-            "taken" * (choice.clusters == len(found.sizes)),
+            "chosen" * (choice.clusters == len(found.sizes)),
         ]
         for choice in found.choices
     ]
-    caption = "Overlap is 0 where no two clusters touch. `--clusters N` takes another row."
-    header = ["clusters", "overlap", "sizes", ""]
+    caption = (
+        "Overlap is 0 where no two clusters touch. A small p means that even the two closest "
+        "clusters have a gap between them. `--clusters N` takes another row."
+    )
+    header = ["clusters", "overlap", "p", "sizes", ""]
     return Table("Coarser and finer choices", header, rows, caption, width="half")
 
 

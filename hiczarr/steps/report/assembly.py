@@ -14,7 +14,6 @@ from hiczarr.execution.job import Job
 from hiczarr.genome import genome_name, spaced_size
 from hiczarr.reporting.content import CellTable, Entry, Page, Passage, Picture, Section, Table
 from hiczarr.reporting.explorer import CellData, Column
-from hiczarr.schema.cells import TableParameters
 from hiczarr.schema.store import Run, Uses
 from hiczarr.steps.report.provenance import provenance
 from hiczarr.store.location import Location
@@ -85,9 +84,7 @@ def _columns(subject: Subject, sections: list[Section]) -> list[Column]:
     used = {name for run in runs if run.recipe.uses for name in run.recipe.uses.columns}
     chosen = subject.subset.where if subject.subset else ()
     used |= {rule.column for rule in map(Condition.parse, chosen) if rule}
-    for change in subject.store.runs("table"):
-        if {run.id for run in runs} & {*change.recipe.inputs.get("values", ())}:
-            used.update(change.parameters(TableParameters).columns)
+    used.update(*map(subject.columns_of, runs))
     names = [*subject.choices.include, *(name for name in subject.cells.columns if name in used)]
     columns: list[Column] = [subject.grouping] if subject.grouping.title else []
     columns += [c for section in sections if not section.background for c in section.columns]

@@ -145,15 +145,13 @@ class Script:
             options[name] = self._placeholder(f"{name.upper()}_FILE")
         if recipe.uses and recipe.uses.subset:
             options["where"] = list(recipe.uses.subset.where) or f"cell={self._names(recipe)}"
-        written = [
-            change.recipe.parameters["columns"]
-            for change in self._subject.store.runs("table")
-            if entry.id in change.recipe.inputs.get("values", ())
-        ]
-        if "column" in accepted and written and written[-1] != [recipe.step]:
-            options["column"] = written[-1]
+        written = self._subject.columns_of(entry)
+        if "column" in accepted and written != [recipe.step]:
+            options["column"] = written
         options = self._with_exceptions(recipe, options)
-        return options | getattr(methods_module(recipe.step), "options", lambda _: {})(recipe)
+        given = getattr(methods_module(recipe.step), "options", lambda _: {})(recipe)
+        files = {name: value for name, value in given.items() if value == f"{name.upper()}_FILE"}
+        return options | given | {name: self._placeholder(word) for name, word in files.items()}
 
     def _with_exceptions(self, recipe: Recipe, options: dict[str, Any]) -> dict[str, Any]:
         """Where the parameters that stores already hold differ from the options."""

@@ -158,16 +158,68 @@ def test_maps_show_what_cooler_and_the_store_hold(analysed):
     assert np.allclose(panel.images[0].get_array(), 1e6 * mean / (mean.sum() - mean.trace()))
 
 
+def run_commands(cli, report, paths):
+    for line in commands(report):
+        words = shlex.split(line)[1:]
+        for placeholder, path in paths.items():
+            words = [re.sub(rf"^{placeholder}\b", str(path), word) for word in words]
+        cli(*words)
+
+
+def assert_same_runs(first, again):
+    first, again = Store.open(first), Store.open(again)
+    assert [(r.step, r.id) for r in again.runs()] == [(r.step, r.id) for r in first.runs()]
+    assert again.tags == first.tags
+
+
 def test_the_commands_make_the_same_runs(cli, whole, analysed, simulated, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(analysed.parent / "my cells.tsv", tmp_path)
-    paths = {"INPUT": simulated / "contacts", "SIZES_FILE": simulated / "chrom.sizes"}
-    for line in commands(whole):
-        cli(*(paths.get(word, word) for word in shlex.split(line)[1:]))
-    again, first = Store.open(tmp_path / analysed.name), Store.open(analysed)
-    for step in ("impute", "embed", "classify", "cluster"):
-        assert [run.id for run in again.runs(step)] == [run.id for run in first.runs(step)]
-    assert again.tags == first.tags
+    run_commands(
+        cli, whole, {"INPUT": simulated / "contacts", "SIZES_FILE": simulated / "chrom.sizes"}
+    )
+    assert_same_runs(analysed, analysed.name)
+
+
+def test_the_commands_cover_frames_files_subsets_and_settings(
+    cli, analysed, simulated, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.read_csv(simulated / "cells.tsv", sep="\t")
+    frame["subtype"] = frame.label + "-" + frame.batch
+    frame.to_csv("saved.tsv", sep="\t", index=False)
+    sizes = pd.read_csv(simulated / "chrom.sizes", sep="\t", header=None)
+    bins = [
+        (name, start, start + 10**6)
+        for name, n in sizes.to_numpy()
+        for start in range(0, n - 10**6, 10**6)
+    ]
+    pd.DataFrame(bins).assign(value=np.sin(np.arange(len(bins)))).to_csv(
+        "track.bedgraph", sep="\t", header=False, index=False
+    )
+    pd.DataFrame(bins[:2]).to_csv("bad.bed", sep="\t", header=False, index=False)
+    path, genome = tmp_path / "first" / "study.zarr", simulated / "chrom.sizes"
+    path.parent.mkdir()
+    hiczarr.ingest(
+        path, simulated / "contacts", genome=genome, cells=frame, blacklist="bad.bed", **SYNC
+    )
+    hiczarr.qc(path, exclude=list(frame.cell[:3]), reason="doublets")
+    hiczarr.qc(path, include=list(frame.cell[:1]))
+    model = {"label": "label", "sublabel": "subtype", "folds": 2, "inner_folds": 2, "max_cells": 40}
+    hiczarr.classify(path, **model, **SYNC)
+    hiczarr.predict(path, reference=f"{analysed}@v1", **SYNC)
+    hiczarr.score(path, kind="compartments", track="track.bedgraph", **SYNC)
+    hiczarr.cluster(path, clusters=2, column="coarse", **SYNC)
+    hiczarr.cluster(path, where="coarse=1", clusters=2, **SYNC)
+
+    report = hiczarr.report(path, **QUICK)
+    assert "Cluster 1 was divided again, into 1.1" in said(report)
+    assert "also got a subtype" in said(report)
+    assert {"subtype-confusion", "compartments"} <= report.figures.keys()
+    paths = {"INPUT": simulated / "contacts", "SIZES_FILE": genome, "TABLE": "saved.tsv"}
+    paths |= {"TRACK_FILE": "track.bedgraph", "BLACKLIST_FILE": "bad.bed", "REFERENCE": analysed}
+    run_commands(cli, report, paths)
+    assert_same_runs(path, path.name)
 
 
 def test_outdated_results_say_so_first(analysed, tmp_path):
