@@ -2,7 +2,7 @@
 
 A command that was typed is quoted. Any other is worked out from its run's recipe, whose parameters,
 inputs and checksums have the names of the verb's options. A verb for which that does not hold has
-`options(recipe)` in its `methods.py`.
+`options(recipe)` in its `methods.py`, or `options` in its run's summary.
 """
 
 import inspect
@@ -25,6 +25,7 @@ from hiczarr.dataset.subject import Subject
 from hiczarr.schema.base import Parameters, declared
 from hiczarr.schema.cells import Exclusions
 from hiczarr.schema.embed import IMPORTED
+from hiczarr.schema.ingest import Sources
 from hiczarr.schema.store import Citation, Recipe, Record, Run, Tag
 from hiczarr.steps import VERBS, module_of
 from hiczarr.text import visible
@@ -150,8 +151,18 @@ class Script:
             options["column"] = written
         options = self._with_exceptions(recipe, options)
         given = getattr(methods_module(recipe.step), "options", lambda _: {})(recipe)
+        given |= self._unrecorded(entry)
         files = {name: value for name, value in given.items() if value == f"{name.upper()}_FILE"}
         return options | given | {name: self._placeholder(word) for name, word in files.items()}
+
+    def _unrecorded(self, entry: Run | Citation) -> dict[str, Any]:
+        """The options that only the run's summary, or its account of its files, tells of."""
+        options: Any = entry.summary.get("options")
+        if options is None and isinstance(entry, Run) and entry.step == "ingest":
+            readings = self._subject.store.read(entry).document(Sources).readings
+            listed = any(", blacklist " in reading for reading in readings)
+            return {"blacklist": "BLACKLIST_FILE"} if listed else {}
+        return options if isinstance(options, dict) else {}
 
     def _with_exceptions(self, recipe: Recipe, options: dict[str, Any]) -> dict[str, Any]:
         """Where the parameters that stores already hold differ from the options."""
