@@ -1,7 +1,9 @@
 """The house style, on figures that need no pyplot and leave matplotlib's settings alone."""
 
+import re
 import threading
 import warnings
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
@@ -19,6 +21,7 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from PIL import Image
 
 from hiczarr.reporting.palette import FAINT, INK, MUTED, Look
 from hiczarr.text import compact, shortened, visible
@@ -85,14 +88,28 @@ class Chart(Figure):
         with _house_style():
             super().savefig(*arguments, **options)
 
-    def svg(self) -> bytes:
-        saved = BytesIO()
-        self.savefig(saved, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
+    def svg(self, dpi: int = _STYLE["savefig.dpi"]) -> bytes:
+        """`dpi` is that of the parts that are bitmaps."""
+        saved, metadata = BytesIO(), {"Date": None, "Creator": None, "Type": None}
+        self.savefig(saved, format="svg", dpi=dpi, metadata=metadata)
         # Some XML readers fetch the address that the document type names.
-        return b"<svg" + saved.getvalue().partition(b"<svg")[2]
+        text = b"<svg" + saved.getvalue().partition(b"<svg")[2]
+        return re.sub(rb'(?<=href="data:image/png;base64,)[^"]+', _with_palette, text)
 
     def _repr_svg_(self) -> str:
         return self.svg().decode()
+
+
+def _with_palette(png: re.Match[bytes]) -> bytes:
+    """The same bitmap in a third of the bytes, if it has few colours, as a heat map has."""
+    image, saved = Image.open(BytesIO(b64decode(png[0]))).convert("RGBA"), BytesIO()
+    if image.getcolors(256) is None:
+        return png[0]
+    colours, indexes = np.unique(np.asarray(image).view("<u4"), return_inverse=True)
+    indexed = Image.fromarray(indexes.astype(np.uint8).reshape(image.height, image.width))
+    indexed.putpalette(colours.tobytes(), "RGBA")
+    indexed.save(saved, "png")
+    return b64encode(saved.getvalue())
 
 
 def chart(width: float = HALF, height: float = HEIGHT) -> Chart:

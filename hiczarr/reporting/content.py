@@ -58,7 +58,9 @@ class Plot:
     def picture(self) -> Picture:
         figure = self.draw()
         width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
-        return Picture(b64encode(figure.svg()).decode(), width, height)
+        # An explorer saves its own figure, so its picture need only be sharp on a screen.
+        svg = figure.svg(_PIXELS_PER_INCH) if self.explorer else figure.svg()
+        return Picture(b64encode(svg).decode(), width, height)
 
 
 @dataclass(frozen=True)

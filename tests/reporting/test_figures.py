@@ -1,5 +1,8 @@
 """Figures, from arrays alone."""
 
+import re
+from base64 import b64decode
+from io import BytesIO
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -9,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
+from PIL import Image
 
 from hiczarr.reporting import figures
 from hiczarr.reporting.explorer import View
@@ -190,3 +194,12 @@ def test_numbers_and_lists_in_words():
         "a, b and 3 more",
     ]
     assert shorten("library_one_AAGCGACC", 12) == "library…GACC"
+
+
+def test_a_map_in_the_page_has_the_pixels_that_matplotlib_drew():
+    figure = maps.differences({"a": np.random.default_rng(0).normal(size=(30, 30))}, "chr1", 30)
+    figure.savefig(plain := BytesIO(), format="svg")
+    found = (re.search(rb'base64,([^"]+)', svg)[1] for svg in (plain.getvalue(), figure.svg()))
+    drawn, packed = (Image.open(BytesIO(b64decode(png))) for png in found)
+    assert packed.mode == "P"
+    assert np.array_equal(packed.convert("RGBA"), drawn.convert("RGBA"))
