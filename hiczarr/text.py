@@ -64,3 +64,8 @@ def listed(items: Iterable[str], most: int = 5) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?")))
+
+
+def about(subject: str, text: str) -> str:
+    """A sentence with what it concerns in front. It keeps its capital, which may be a name's."""
+    return f"About the {subject}: {text}"

@@ -78,7 +78,7 @@ class Subject:
     @cached_property
     def labelling(self) -> Labelling | None:
         """The predictions that group the cells: those named, or else the newest."""
-        if not len(self.cells):
+        if not len(self.cells) or (self.choices.model and self.model("reference")):
             return None
         found = chosen_labelling(self.store, self.choices.model)
         if found and not self.choices.model and self.is_withheld(found.run):
@@ -190,7 +190,8 @@ class Subject:
             name = PurePosixPath(source.location.partition("?")[0].replace("\\", "/")).name
             return f"reference {name}" + f"@{source.tag}" * bool(source.tag)
         tags = self.store.tags_of(run.id)
-        return " ".join([run.recipe.title.rpartition(" ")[2], "model", *tags[-1:]])
+        kind = "bulk" if run.step == "reference" else run.recipe.title.rpartition(" ")[2]
+        return " ".join([kind, "model", *tags[-1:]])
 
     def columns_of(self, run: Run | Citation) -> list[str]:
         """The columns of the cell table that a run's result was last written to."""

@@ -21,7 +21,7 @@ from hiczarr.schema.evaluation import METRIC_TITLES, Evaluation
 from hiczarr.steps.classify import figures
 from hiczarr.steps.classify.chromosomes import mean_decay
 from hiczarr.steps.classify.result import Classification
-from hiczarr.text import counted, listed, percent
+from hiczarr.text import about, counted, listed, percent
 
 POSITION = 30
 _POOR_RECALL = 0.7
@@ -197,7 +197,7 @@ def _evaluation(subject: Subject, model: Classification) -> Section:
     private = [fold.name for fold in result.folds if given.folds_from in subject.dropped]
     for warning in model.warnings:
         if not any(value in warning for value in private):
-            section.warn(f"For the {name}: {warning[:1].lower()}{warning[1:]}")
+            section.warn(about(name, warning))
     _accuracy_findings(section, name, result)
     _type_findings(section, name, result)
 
