@@ -100,6 +100,7 @@ PAIRS_HEADER = "## pairs format v1.0\n" + "".join(
 _COLUMNS = "#columns: readID chrom1 pos1 chrom2 pos2 strand1 strand2"
 _PAIR = "r{i}|{c1}|{q1}|{c2}|{q2}|+|-"
 _JUICER = "0 {n1} {q1} 7 16 {n2} {q2} 9"
+_BEDPE = "{c1}|{lo1}|{hi1}|{c2}|{lo2}|{hi2}"
 _RAMANI = "human_{c1}|{lo1}|{hi1}|human_{c2}|{lo2}|{hi2}|r:{i}|42|40|+|-|ACGT|TTGG|HIC_1|2|HIC_2|0"
 
 DIALECTS = {
@@ -165,5 +166,22 @@ DIALECTS = {
     "snapatac2": Dialect("snapatac2", "AACCGGTT|{c1}|{p1}|{c2}|{p2}|.", cell="cell_AACCGGTT"),
     "gage-seq": Dialect("gage-seq", "mm10_{c1}|{p1}|mm10_{c2}|{p2}|A10,A11", cell="cell_A10,A11"),
     "bg2": Dialect("bg2", "{c1}|{s1}|{q1}|{c2}|{s2}|{q2}|5.0", weight=5),
+    "gage-seq of ten": Dialect(
+        "gage-seq", ".|{c1}|{p1}|{c2}|{p2}|+|-|..|A1,B2|2", cell="cell_A1,B2"
+    ),
+    "hic-pro of twelve": Dialect(
+        "hic-pro", "r{i}|{c1}|{q1}|+|{c2}|{q2}|-|412|HIC_{c1}_8|HIC_{c2}_9|42|0|1-0"
+    ),
+    "old pairtools": Dialect("pairs", _PAIR + "|LL", f"{PAIRS_HEADER}{_COLUMNS} pair_type\n"),
+    "bedpe": Dialect("bedpe", _BEDPE + "|r{i}|60|+|-", file="cell.bedpe"),
+    "bare bedpe": Dialect("bedpe", _BEDPE),
+    "ncc": Dialect("ncc", "{c1} {q1} 7 5 9 + {c2} {q2} 7 5 9 - {i} {i} 0", file="cell.ncc"),
+    "stranded": Dialect("stranded", "{c1}|{q1}|+|{c2}|{q2}|-"),
+    "stranded by flags": Dialect("stranded", "{c1}|{q1}|0|{c2}|{q2}|16"),
+    "misha": Dialect(
+        "misha",
+        "{c1}|{p1}|{q1}|{c2}|{p2}|{q2}|2|1",
+        "chrom1|start1|end1|chrom2|start2|end2|scell.run.A1|intervalID\n",
+    ),
     "four columns": Dialect("table", "{c1}|{p1}|{c2}|{p2}", file="cell.contacts"),
 }

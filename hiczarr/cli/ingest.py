@@ -46,8 +46,34 @@ def ingest(
         int | None, option("N", "The fewest contacts with which a cell passes quality control.")
     ] = None,
     blacklist: Annotated[
-        Path | None, option("BED", "Drop contacts with an end in these regions.")
+        list[Path] | None,
+        option(
+            "BED|BEDPE",
+            "Drop contacts with an end in these regions, or that join these pairs of regions. "
+            "May be repeated.",
+        ),
     ] = None,
+    min_mapq: Annotated[
+        int | None, option("N", "The least MAPQ of both ends, where files give it. By default 1.")
+    ] = None,
+    keep_same_fragment: Annotated[
+        bool, Option("--keep-same-fragment", help="Keep pairs within one restriction fragment.")
+    ] = False,
+    min_distance: Annotated[
+        str | None, option("SIZE", "Drop contacts whose ends are closer than this.")
+    ] = None,
+    drop_duplicates: Annotated[
+        bool, Option("--drop-duplicates", help="Count contacts with the same two positions once.")
+    ] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Replace stored cells that have these cells' names.")
+    ] = False,
+    skip_bad_files: Annotated[
+        bool, Option("--skip-bad-files", help="Go on without files that cannot be read.")
+    ] = False,
+    allow_copies: Annotated[
+        bool, Option("--allow-copies", help="Let files with the same contacts be separate cells.")
+    ] = False,
     file_list: Annotated[
         Path | None,
         option("FILE", "A path on each line, or a name, a tab and a path.", "--file-list"),
@@ -69,6 +95,10 @@ def ingest(
     barcode_column: Annotated[
         str | None,
         option("COLUMN", "The barcodes' column, by name or number; none reads one cell."),
+    ] = None,
+    barcode_part: Annotated[
+        str | None,
+        option("N", "The barcode's piece of that column, cut at : and _ and the like; -1 is last."),
     ] = None,
     barcodes: Annotated[Path | None, option("FILE", "The barcodes to keep, one a line.")] = None,
     min_barcode_contacts: Annotated[
@@ -96,6 +126,9 @@ def ingest(
     fends: Annotated[
         Path | None, option("FILE", "The table of fragment ends for Nagano's adj files.")
     ] = None,
+    bins: Annotated[
+        Path | None, option("BED", "The numbered bins of HiC-Pro's .matrix files.")
+    ] = None,
     drop_out_of_range: Annotated[
         bool,
         Option("--drop-out-of-range", help="Count rows past a chromosome's end, and carry on."),
@@ -108,7 +141,8 @@ def ingest(
     """Add cells to a store from their contact files.
 
     The format is recognised from the content, and every row is either kept or counted with the
-    reason why not. A second ingest adds cells; the same file again changes nothing.
+    reason why not. A second ingest adds cells, with the filters of the first. The same file again
+    changes nothing, or restores its cell if that is damaged.
 
     Example:
       hiczarr ingest study.zarr contacts/ --genome hg19 --cells cells.tsv
@@ -147,14 +181,32 @@ def _say_ledger(result: "Ingestion") -> None:
     from hiczarr.cli.output import say
     from hiczarr.cli.qc import say_ledger
     from hiczarr.genome import format_size
-    from hiczarr.text import counted
+    from hiczarr.text import counted, listed
 
+    if result.restored:
+        say(f"Restored {counted(len(result.restored), 'damaged cell')}: {listed(result.restored)}.")
+    if result.skipped:
+        say(f"Skipped {counted(len(result.skipped), 'bad file')}: {listed(result.skipped)}.")
     if result.run is None:
-        say("Nothing to add: the store has all of these cells already.")
+        if not result.restored:
+            which = "the other" if result.skipped else "of these"
+            say(f"Nothing to add: the store has all {which} cells already.")
         return
     cells = counted(len(result.cells), "cell")
     size = format_size(result.resolution)
     say(f"Added {cells} with {result.contacts:,} contacts, at {size} ({result.genome} genome).")
+    if result.replaced:
+        say(f"Replaced {counted(len(result.replaced), 'stored cell')}: {listed(result.replaced)}.")
     if result.already_stored:
         say(f"The store had {result.already_stored:,} of the inputs already.")
     say_ledger(result.rows_read, result.rows_kept, result.rows_dropped)
+    failed, reasons = sum(result.qc_failures.values()), listed(result.qc_failures, 3)
+    passed, fail = len(result.cells) - failed, "fails" if failed == 1 else "fail"
+    if 2 * failed > len(result.cells):
+        say(
+            f"{failed:,} of {cells} {fail} quality control ({reasons}). "
+            "`hiczarr qc` changes its rules."
+        )
+    else:
+        rest = f"; {failed:,} {fail} ({reasons})" * bool(failed)
+        say(f"{passed:,} of {cells} pass{'es' * (passed == 1)} quality control{rest}.")

@@ -1,6 +1,7 @@
 """Cells' names, and file names that are safe whatever a cell is called."""
 
 import hashlib
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -8,8 +9,11 @@ from collections.abc import Sequence
 
 from hiczarr.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 MAX_NAME = 500
 MAX_CELLS = 500_000
+_MANY_FILES = 1000
 _PLAIN = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9][\w.+-]{0,119}", re.A | re.I)
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -38,6 +42,12 @@ def file_names(names: Sequence[str], mark: str = "") -> list[str]:
             name = f"{readable}={hashlib.sha256((mark + name).encode()).hexdigest()[:12]}"
         files.append(f"{name}.cool")
     return files
+
+
+def announce_files(cells: int, subject: str) -> None:
+    """Clusters often limit the number of a user's files, so a large job says what it needs."""
+    if cells >= _MANY_FILES:
+        logger.info("%s will write %s files, one for each cell.", subject, f"{cells:,}")
 
 
 def require_few(cells: int, remedy: str) -> None:

@@ -7,6 +7,7 @@ offset and size of each, column by column, then the number of pixels, the length
 
 import struct
 
+import deflate
 import numpy as np
 from isal import isal_zlib
 
@@ -91,7 +92,8 @@ def _deflate(values: np.ndarray, step: int) -> bytes:
     """A chunk of `step` values, as HDF5's shuffle and deflate filters store it."""
     planes = np.zeros((values.itemsize, step), np.uint8)
     planes[:, : len(values)] = np.ascontiguousarray(values)[:, None].view(np.uint8).T
-    return isal_zlib.compress(planes.data, 1)
+    # ISA-L is faster, but its output changes with the address of the caller's stack.
+    return bytes(deflate.zlib_compress(planes.data, 1))
 
 
 def _inflate(stored: bytes, chunk: np.ndarray, used: int) -> None:

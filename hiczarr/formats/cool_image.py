@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5f, h5g, h5l, h5o, h5p
+from h5py import h5a, h5d, h5f, h5fd, h5g, h5l, h5o, h5p
 
 from hiczarr.formats.pixels import Pixels
 from hiczarr.genome import Genome
@@ -35,7 +35,8 @@ def write_image(
     kinds = (pixels.bin1.dtype, pixels.bin2.dtype, pixels.count.dtype)
     template = _template(genome, resolution, kinds, step, max(1, len(chunks[0])))
     totals = {b"nnz": len(pixels), b"sum": pixels.count.sum(dtype=_total_type(kinds[2]))}
-    file, places = h5f.open(_unique_name(), h5f.ACC_RDWR, template), []
+    image, places = io.BytesIO(template), []
+    file = h5f.open(_unique_name(), h5f.ACC_RDWR, _access(image))
     try:
         for name, column in zip(COLUMNS, chunks, strict=True):
             dataset = h5d.open(file, name.encode())
@@ -43,13 +44,13 @@ def write_image(
             for number, chunk in enumerate(column):
                 dataset.write_direct_chunk((number * step,), chunk)
             dataset.chunk_iter(lambda chunk: places.append((chunk.byte_offset, chunk.size)))
+            dataset.close()
         h5d.open(file, _INDEX.encode()).write_direct_chunk((0,), index)
         for key, total in totals.items():
             h5a.open(file, key).write(np.array(total))
-        h5f.flush(file)
-        return bytes(file.get_file_image()), places
     finally:
         file.close()
+    return image.getvalue(), places
 
 
 def read_image(data: bytes, length: int, step: int) -> list[np.ndarray]:
@@ -90,32 +91,30 @@ def _unique_name() -> bytes:
     return uuid4().hex.encode()
 
 
-def _in_memory(image: bytes | None = None) -> h5p.PropFAID:
+def _access(image: io.BytesIO) -> h5p.PropFAID:
+    """The bytes are taken once the file is closed: HDF5 1.14 spoils the image of an open one."""
     access = h5p.create(h5p.FILE_ACCESS)
-    access.set_fapl_core(block_size=2**16, backing_store=False)
+    access.set_fileobj_driver(h5fd.fileobj_driver, image)
     # The 1.10 format indexes a lone chunk in a few bytes, where older ones spend 2 kB.
     access.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_V110)
     access.set_meta_block_size(0)
-    if image:
-        access.set_file_image(image)
     return access
 
 
 @lru_cache(maxsize=32)
 def _template(
     genome: Genome, resolution: int, kinds: tuple[np.dtype, ...], step: int, chunks: int
-) -> h5p.PropFAID:
-    """What opens a file whose columns have room for this many chunks, and are empty."""
-    shared = _in_memory(_tables(genome, resolution))
-    with h5py.File(h5f.open(_unique_name(), h5f.ACC_RDWR, shared)) as file:
+) -> bytes:
+    """A file whose columns have room for this many chunks, and are empty."""
+    image = io.BytesIO(_tables(genome, resolution))
+    with h5py.File(h5f.open(_unique_name(), h5f.ACC_RDWR, _access(image))) as file:
         filters = {"shuffle": True, "compression": 1}
         for name, kind in zip(COLUMNS, kinds, strict=True):
             file.create_dataset(name, 0, kind, maxshape=(chunks * step,), chunks=(step,), **filters)
         edges = (file.attrs["nbins"] + 1,)
         file.create_dataset(_INDEX, edges, np.int64, chunks=edges, **filters)
         file.attrs.update(nnz=np.int64(0), sum=_total_type(kinds[2])(0))
-        file.flush()
-        return _in_memory(file.id.get_file_image())
+    return image.getvalue()
 
 
 @lru_cache(maxsize=4)
@@ -138,7 +137,8 @@ def _tables(genome: Genome, resolution: int) -> bytes:
     creation = h5p.create(h5p.FILE_CREATE)
     creation.set_obj_track_times(False)
     creation.set_attr_phase_change(16, 16)
-    with h5py.File(h5f.create(_unique_name(), fcpl=creation, fapl=_in_memory())) as file:
+    image = io.BytesIO()
+    with h5py.File(h5f.create(_unique_name(), fcpl=creation, fapl=_access(image))) as file:
         for group in ("chroms", "bins", "pixels", "indexes"):
             untimed = h5p.create(h5p.GROUP_CREATE)
             untimed.set_obj_track_times(False)
@@ -160,5 +160,4 @@ def _tables(genome: Genome, resolution: int) -> bytes:
                 "metadata": "{}",
             }
         )
-        file.flush()
-        return bytes(file.id.get_file_image())
+    return image.getvalue()

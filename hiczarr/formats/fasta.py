@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from hiczarr.errors import InputError
-from hiczarr.formats.assemblies import disagreement
-from hiczarr.formats.contacts.ledger import KEPT
-from hiczarr.formats.contacts.matching import Matcher
+from hiczarr.formats.assemblies import Matcher, disagreement
+from hiczarr.formats.contacts.rows import KEPT
 from hiczarr.formats.contacts.streams import opened
 from hiczarr.genome import Chromosome, Genome
 

@@ -1,7 +1,7 @@
 """One cell's contact matrix, as the sparse upper triangle that a `.cool` file holds."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -9,6 +9,17 @@ from hiczarr.errors import InputError
 from hiczarr.genome import Genome
 
 MAX_COUNT = 2**31 - 1
+
+Bins = TypeVar("Bins", int, np.ndarray)
+
+
+def pack(bin1: Bins, bin2: Bins) -> Bins:
+    """A pixel's key: both bins in one int64, which sorts as pixels do. `bin1` must be int64."""
+    return bin1 << 32 | bin2
+
+
+def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +35,7 @@ class Pixels:
 
     @property
     def keys(self) -> np.ndarray:
-        """Both bins in one number, which sorts as the pixels do."""
-        return self.bin1.astype(np.int64) << 32 | self.bin2
+        return pack(self.bin1.astype(np.int64), self.bin2)
 
     @classmethod
     def summed(cls, bin1: np.ndarray, bin2: np.ndarray, count: np.ndarray) -> Self:
@@ -35,7 +45,7 @@ class Pixels:
 
     @classmethod
     def from_keys(cls, keys: np.ndarray, count: np.ndarray) -> Self:
-        """Add up contacts whose bins are packed as `keys` packs them."""
+        """Add up contacts whose bins are given as keys."""
         if not (keys[1:] > keys[:-1]).all():
             if single := (count == 1).all():  # Read pairs: a plain sort is several times faster.
                 keys = np.sort(keys)
@@ -47,7 +57,7 @@ class Pixels:
             keys, count = keys[edges[:-1]], totals[1:] - totals[:-1]
         if count.max(initial=0) > MAX_COUNT:
             raise InputError(f"A pixel holds over {MAX_COUNT:,} contacts, which no cell can.")
-        return cls((keys >> 32).astype(np.int32), keys.astype(np.int32), count.astype(np.int32))
+        return cls(*unpack(keys), count.astype(np.int32))
 
     def cis(self, start: int, stop: int) -> Self:
         """The pixels inside bins `start` to `stop`, one chromosome's, numbered from 0."""

@@ -11,9 +11,8 @@ import pandas as pd
 from xxhash import xxh3_128_hexdigest
 
 from hiczarr.errors import InputError
-from hiczarr.formats.assemblies import disagreement, recognise
-from hiczarr.formats.contacts.ledger import KEPT
-from hiczarr.formats.contacts.matching import Matcher
+from hiczarr.formats.assemblies import Matcher, disagreement, recognise
+from hiczarr.formats.contacts.rows import KEPT
 from hiczarr.formats.contacts.streams import opened
 from hiczarr.genome import Chromosome, Genome
 from hiczarr.text import listed

@@ -1,13 +1,20 @@
 """What an ingest records."""
 
+import math
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from hiczarr.schema.base import Document, Model, Parameters
+from hiczarr.schema.store import digest_of
 
 Triangles = Literal["auto", "add", "mirrored"]
 NameFrom = Literal["file", "folder", "both"]
+
+DISTANCE_EDGES = (0, *(math.ceil(2 ** (10 + step / 8)) for step in range(145)))
+"""Where each column of a batch's array `distances/counts` starts: eighths of an octave from 1,024
+bp, as in Nagano et al. 2017. It has a row for each cell, and counts cis contacts before binning.
+`distances/precision` holds the size of the bins that a cell's input was in, or 1 for reads."""
 
 
 class IngestParameters(Parameters):
@@ -33,6 +40,61 @@ class IngestParameters(Parameters):
     min_purity: float | None = Field(None, ge=0, le=1)
     library: str | None = None
     name_from: NameFrom | None = None
+    barcode_part: str | None = None
+    min_mapq: int | None = Field(None, ge=0, le=255)
+    keep_same_fragment: bool = False
+    min_distance: int | None = Field(None, ge=0, lt=2**31)
+    drop_duplicates: bool = False
+    allow_copies: bool = False
+    skip_bad_files: bool = False
+    replace: bool = False
+
+
+class RowFilters(Document):
+    """Which rows are dropped although they could be binned. All batches of a store share them."""
+
+    step: ClassVar[str] = "ingest"
+    key: ClassVar[str] = "filters"
+
+    min_mapq: int = 1
+    keep_same_fragment: bool = False
+    min_distance: int = 0
+    drop_duplicates: bool = False
+    blacklist: str = ""
+    """A digest of the blacklisted regions and pairs; empty if there are none."""
+    regions: list[int] = Field(default_factory=list)
+    """Each blacklisted region's start and end, along the chromosomes laid end to end."""
+    pairs: list[int] = Field(default_factory=list)
+    """The same for both regions of each blacklisted pair."""
+
+    def with_blacklist(self, regions: list[int], pairs: list[int]) -> "RowFilters":
+        digest = digest_of([regions, pairs] if pairs else regions)
+        return self.model_copy(update={"blacklist": digest, "regions": regions, "pairs": pairs})
+
+    def options(self) -> dict[str, str]:
+        """Each filter in words."""
+        return {
+            "--blacklist": f"the blacklist {self.blacklist}" if self.blacklist else "no blacklist",
+            "--min-mapq": f"--min-mapq {self.min_mapq}",
+            "--keep-same-fragment": "no " * (not self.keep_same_fragment) + "--keep-same-fragment",
+            "--min-distance": f"--min-distance {self.min_distance}",
+            "--drop-duplicates": "no " * (not self.drop_duplicates) + "--drop-duplicates",
+        }
+
+    def difference(self, other: "RowFilters") -> str | None:
+        """In words, the first filter in which two differ."""
+        pairs = zip(self.options().values(), other.options().values(), strict=True)
+        return next((f"{one} against {two}" for one, two in pairs if one != two), None)
+
+
+class SkippedFiles(Document):
+    """The files that `--skip-bad-files` left out. Present only if there were any."""
+
+    step: ClassVar[str] = "ingest"
+    key: ClassVar[str] = "skipped"
+
+    names: list[str]
+    reasons: list[str]
 
 
 class BatchCells(Document):
@@ -53,7 +115,7 @@ class BatchCells(Document):
     rows_read: list[int]
     rows_kept: list[int]
     rows_dropped: dict[str, list[int]]
-    """Rows set aside, by reason. Read is kept plus dropped."""
+    """Rows dropped, by reason. Read is kept plus dropped."""
 
 
 class Sources(Document):

@@ -1,1 +1,1 @@
-"""Other people's contact files, each read as blocks of rows and then placed on a genome."""
+"""Other people's contact files, each read as blocks of rows and then binned on a genome."""

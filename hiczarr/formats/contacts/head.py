@@ -4,11 +4,11 @@ import codecs
 import csv
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from io import BufferedIOBase
 
 from hiczarr.errors import InputError
-from hiczarr.formats.contacts.layouts import NUMBER, roles_of
+from hiczarr.formats.contacts.layouts import NUMBER, kinds_of
 from hiczarr.formats.contacts.options import ENDS
 from hiczarr.formats.contacts.streams import MAX_LINE
 from hiczarr.genome import Chromosome
@@ -17,6 +17,7 @@ MAX_HEADER = 2**25
 _SAMPLE = 2**13
 _COMMENTS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t\r,;]*+(?:#.*)?\n)*+")
 _FIGURE = re.compile(rf"(?:^|(?<=[\s,;\"])){NUMBER}(?:$|(?=[\s,;\"]))")
+_PADDED = re.compile(r'[ \r"]')
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as text",
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it through zstdcat, with - as the input",
@@ -36,18 +37,23 @@ class Head:
     separators: str
     skip: int
     first_line: int
+    complete: bool
+    """Whether those are all of its rows."""
 
-    def fields(self, rows: int) -> list[list[str]]:
-        return [split(line, self.separators) for line in self.lines[:rows]]
+    @cached_property
+    def rows(self) -> list[list[str]]:
+        """Their fields."""
+        return [split(line, self.separators) for line in self.lines]
 
 
-def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
-    """Read on from `start`, the file's first bytes, until there are rows to judge it by."""
+def read_head(file: BufferedIOBase, start: bytes, shown: str, most: int = 100) -> Head:
+    """Read on from `start`, the file's first bytes, for up to `most` rows to judge it by."""
     _require_text(start, shown)
     data, ended = start, False
     while True:
         skip = _COMMENTS.match(data).end()  # type: ignore[union-attr]
-        if ended or (len(data) - skip >= _SAMPLE // 2 and data.count(b"\n", skip) >= 8):
+        rows_seen = data.count(b"\n", skip)
+        if ended or rows_seen > most + 8 or (rows_seen >= 8 and len(data) - skip > 400 * most):
             break
         if len(data) - data.rfind(b"\n") > MAX_LINE or skip > MAX_HEADER:
             number = data.count(b"\n") + 1
@@ -58,10 +64,10 @@ def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
         more = file.read(max(_SAMPLE, len(data)))
         data, ended = data + (more or b"\n"), not more
     comments = data[:skip].decode("utf-8-sig", "replace")
-    lines = data[skip:].decode(errors="replace").split("\n")[:-1]
+    lines = data[skip:].decode(errors="replace").split("\n", most + 9)[:-1]
 
     above = 0 if "#columns:" in comments else _lines_to_names(lines)
-    rows = [line for line in lines[above : above + 100] if line.lstrip(" \t\r,;")[:1] not in "#"]
+    rows = [line for line in lines[above : above + most] if line.lstrip(" \t\r,;")[:1] not in "#"]
     separators = max(found := [_separators(row) for row in rows[:3]] or ["\t"], key=found.count)
     if above:
         text = lines[above - 1]
@@ -75,6 +81,7 @@ def read_head(file: BufferedIOBase, start: bytes, shown: str) -> Head:
         separators=separators,
         skip=skip + sum(len(line) + 1 for line in data[skip:].split(b"\n", above)[:above]),
         first_line=comments.count("\n") + above + 1,
+        complete=ended and len(lines) <= above + most,
     )
 
 
@@ -91,7 +98,7 @@ def _lines_to_names(lines: list[str]) -> int:
             break
         if figures == 0 and sum(map(bool, fields)) >= 3:
             above, names = index + 1, fields
-    if set(roles_of(tuple(names))) >= {"pos1", "pos2"}:
+    if set(kinds_of(tuple(names))) >= {"pos1", "pos2"}:
         return above
     missing = any(name.lower() in ("na", "nan", "null", ".") for name in names)
     return above if row and len(row) == len(names) and not missing else 0
@@ -99,6 +106,8 @@ def _lines_to_names(lines: list[str]) -> int:
 
 def split(line: str, separators: str) -> list[str]:
     """A line's fields, as the parser will find them."""
+    if separators == "\t" and not _PADDED.search(line):
+        return line.split("\t")
     line = line.replace("\r", " ")
     if separators == " \t":
         line = re.sub(r"[ \t]+", " ", line.strip(" \t"))
@@ -122,7 +131,7 @@ def _commented_names(comments: str) -> tuple[str, ...]:
         return tuple(match[1].split())
     last = comments.strip().rpartition("\n")[2].lstrip("# ")
     names = tuple(split(last, _separators(last)))
-    return names if set(roles_of(names)) >= ENDS else ()
+    return names if set(kinds_of(names)) >= ENDS else ()
 
 
 def _separators(line: str) -> str:

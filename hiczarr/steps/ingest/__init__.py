@@ -38,12 +38,20 @@ def ingest(
     no_qc: bool = False,
     qc: Preset | None = None,
     min_contacts: int | None = None,
-    blacklist: File | None = None,
+    blacklist: File | Iterable[File] | None = None,
+    min_mapq: int | None = None,
+    keep_same_fragment: bool = False,
+    min_distance: int | str | None = None,
+    drop_duplicates: bool = False,
+    replace: bool = False,
+    skip_bad_files: bool = False,
+    allow_copies: bool = False,
     file_list: File | None = None,
     name: str | None = None,
     name_from: NameFrom | None = None,
     library: str | None = None,
     barcode_column: str | int | None = None,
+    barcode_part: str | int | None = None,
     barcodes: File | None = None,
     min_barcode_contacts: int | None = None,
     species: str | None = None,
@@ -53,6 +61,7 @@ def ingest(
     input_resolution: int | str | None = None,
     triangles: Triangles = "auto",
     fends: File | None = None,
+    bins: File | None = None,
     drop_out_of_range: bool = False,
     dask_scheduler: Scheduler = None,
     memory: Memory = None,
@@ -60,7 +69,9 @@ def ingest(
 ) -> Ingestion:
     """Add cells to a store, making the store if need be, and account for every row.
 
-    A file that the store has already changes nothing. After a failure the store is as it was.
+    A file that the store has already changes nothing, unless its cell is damaged: that is restored.
+    After a failure the store is as it was. The filters of a store's first ingest, from `blacklist`
+    to `drop_duplicates`, apply to every later one.
 
     Args:
         store: The store's path or URL.
@@ -74,14 +85,24 @@ def ingest(
         no_qc: Let every cell pass quality control.
         qc: The rules to start from: `default`, `scann` or `none`.
         min_contacts: The fewest contacts with which a cell passes quality control.
-        blacklist: A BED file. Contacts with an end in one of its regions are dropped.
+        blacklist: One or more files. A BED file drops contacts with an end in one of its regions,
+            and a BEDPE file those that join one of its pairs of regions.
+        min_mapq: The least MAPQ of both ends, where a file gives it. By default 1.
+        keep_same_fragment: Keep pairs within one restriction fragment.
+        min_distance: Drop contacts within a chromosome whose ends are closer than this.
+        drop_duplicates: Count contacts of a cell that have the same two positions once.
+        replace: Let these files take the place of stored cells with the same names.
+        skip_bad_files: Go on without files that cannot be read, and record them.
+        allow_copies: Let files with the same contacts be separate cells.
         file_list: A file with a path on each line, or a cell's name, a tab and a path.
         name: The name of the one cell or library, in place of its file's.
         name_from: Name cells after their `file`, its `folder`, or `both`.
         library: What stands before each cell's name. For barcodes, by default the file's name;
             an empty one leaves them bare.
-        barcode_column: The barcodes' column, by name or number from 1; two neighbours, as in
-            `12,13`; or `none`, to read the file as one cell.
+        barcode_column: The barcodes' column, by name or number from 1; several, as in `12,13`;
+            or `none`, to read the file as one cell.
+        barcode_part: The piece of that column that is the barcode, when it is cut at punctuation
+            such as `:` and `_`. Pieces count from 1, or from -1 at the end.
         barcodes: A file that lists the barcodes to keep.
         min_barcode_contacts: The fewest contacts with which a barcode becomes a cell.
         species: The species to keep, from input that mixes two.
@@ -92,6 +113,7 @@ def ingest(
         triangles: `add` both triangles, or drop the lower as `mirrored`. `auto` drops it only
             where it equals the upper exactly.
         fends: The table of fragment ends that Nagano's `adj` files refer to.
+        bins: The BED file that numbers the bins of HiC-Pro's `.matrix` files.
         drop_out_of_range: Drop and count rows past a chromosome's end, rather than stop.
         dask_scheduler: Where tasks run. Workers must see the files under the same paths.
         memory: The memory to stay within.
@@ -102,9 +124,7 @@ def ingest(
     existing = Store.open(store) if Store.exists(store) else None
     stated = stated_genome(None if genome is None else os.fspath(genome), existing)
     request = Request(
-        inputs=[
-            os.fspath(x) for x in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
-        ],
+        inputs=_listed(inputs),
         parameters=IngestParameters.given(
             genome=stated.name if stated else "",
             resolution=resolve_resolution(resolution, existing),
@@ -120,14 +140,31 @@ def ingest(
             min_purity=min_purity,
             library=library,
             name_from=name_from,
+            barcode_part=None if barcode_part is None else str(barcode_part),
+            min_mapq=min_mapq,
+            keep_same_fragment=keep_same_fragment,
+            min_distance=_distance(min_distance),
+            drop_duplicates=drop_duplicates,
+            allow_copies=allow_copies,
+            skip_bad_files=skip_bad_files,
+            replace=replace,
         ),
         genome=stated,
         table=None if cells is None else read_table(cells),
         rules=RuleChange.given(preset="none" if no_qc else qc, min_contacts=min_contacts),
         name=name,
-        files=SideFiles(*map(_path, (file_list, barcodes, blacklist, fends, genome, cells))),
+        files=SideFiles(*map(_path, (file_list, barcodes, fends, bins, genome, cells))),
+        blacklists=list(filter(None, map(_path, _listed(blacklist or ())))),
     )
     return run_ingest(store, existing, request, dask_scheduler, memory, workers, dry_run)
+
+
+def _listed(files: File | Iterable[File]) -> list[str]:
+    return [os.fspath(x) for x in ([files] if isinstance(files, str | os.PathLike) else files)]
+
+
+def _distance(given: int | str | None) -> int | None:
+    return None if given is None else 0 if given in (0, "0") else parse_size(given)
 
 
 def _path(given: object) -> Path | None:

@@ -1,6 +1,7 @@
 """The genome and resolution of an ingest: from the options, the store or the files' headers."""
 
 import logging
+from collections import Counter
 
 from hiczarr.errors import InputError
 from hiczarr.formats.assemblies import (
@@ -12,7 +13,7 @@ from hiczarr.formats.assemblies import (
     species_of,
 )
 from hiczarr.genome import Genome, format_size, parse_size
-from hiczarr.steps.ingest.survey import Surveyed
+from hiczarr.steps.ingest.survey import BadFile, Surveyed
 from hiczarr.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -46,6 +47,14 @@ def stated_genome(given: str | None, store: Store | None) -> Genome | None:
     return store.genome
 
 
+def stored_species(store: Store | None) -> str | None:
+    """The species that an earlier ingest chose, from input that mixed two."""
+    chosen = (
+        run.recipe.parameters.get("species") for run in (store.runs("ingest") if store else ())
+    )
+    return next((species for species in chosen if isinstance(species, str)), None)
+
+
 def resolve_species(given: str | None, genome: Genome | None) -> str:
     species = species_of(given) if given else ""
     if given and not species:
@@ -56,11 +65,19 @@ def resolve_species(given: str | None, genome: Genome | None) -> str:
     return species
 
 
-def resolve_genome(stated: Genome | None, files: list[Surveyed], species: str) -> Genome:
-    """Every header must agree with the genome, which the first gives if nothing else does."""
+def resolve_genome(
+    stated: Genome | None, files: list[Surveyed], species: str
+) -> tuple[Genome, list[BadFile]]:
+    """The genome, which the commonest header gives if nothing else does; and files of another."""
     # Files with one header share one tuple, and hashing each afresh would be slow.
     headers = {id(s.declared): s for file in reversed(files) for s in file.sources if s.declared}
-    declaring = sorted(headers.values(), key=lambda source: source.shown)
+    uses = Counter(id(file.sources[0].declared) for file in files)
+    totals = Counter[object]()
+    for key, source in headers.items():
+        totals[source.declared] += uses[key]
+    declaring = sorted(
+        headers.values(), key=lambda source: (-totals[source.declared], source.shown)
+    )
     genome = stated
     if genome is None:
         if not declaring:
@@ -70,13 +87,21 @@ def resolve_genome(stated: Genome | None, files: list[Surveyed], species: str) -
             )
         genome = declared_genome(declaring[0].declared, declaring[0].shown, species)
         logger.info("Genome: %s, from the header of %s.", genome.name, declaring[0].shown)
-    for source in {source.declared: source for source in declaring}.values():
-        if problem := disagreement(genome, source.declared, species):
-            raise InputError(
-                f"{source.shown} was mapped to another assembly than {genome.name}: in its header "
-                f"{problem}. Correct --genome, or give that file a store of its own."
+    judged = {
+        sizes: disagreement(genome, sizes, species) for sizes in {s.declared for s in declaring}
+    }
+    problems = {key: judged[source.declared] for key, source in headers.items()}
+    strangers = []
+    for file in files:
+        if problem := next(
+            filter(None, (problems.get(id(s.declared)) for s in file.sources)), None
+        ):
+            message = (
+                f"{file.input.shown} was mapped to another assembly than {genome.name}: in its "
+                f"header {problem}. Correct --genome, or give that file a store of its own."
             )
-    return genome
+            strangers.append(BadFile(file.input.shown, message))
+    return genome, strangers
 
 
 def require_bins(genome: Genome, resolution: int) -> None:

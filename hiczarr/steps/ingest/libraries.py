@@ -2,122 +2,186 @@
 
 import errno
 import tempfile
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 
-from hiczarr.dataset.names import cell_name, file_names, require_few
+from hiczarr.dataset.names import announce_files, cell_name, file_names, require_few
 from hiczarr.errors import InputError, ResourceError
-from hiczarr.formats.contacts.grouping import Spill
-from hiczarr.formats.contacts.ledger import CONTACTS, KEPT, Reason, dropped_in, new_tally
+from hiczarr.formats.contacts import checks
+from hiczarr.formats.contacts.binning import Binner
+from hiczarr.formats.contacts.checks import Findings
+from hiczarr.formats.contacts.grouping import Numbering, Spill, Sum
 from hiczarr.formats.contacts.options import Target
-from hiczarr.formats.contacts.placer import Notice, Placer
-from hiczarr.formats.contacts.rows import Source
+from hiczarr.formats.contacts.rows import (
+    CONTACTS,
+    ID_MARK,
+    KEPT,
+    Reason,
+    Source,
+    dropped_in,
+    new_tally,
+)
 from hiczarr.formats.contacts.streams import ahead
+from hiczarr.formats.pixels import Pixels
 from hiczarr.schema.ingest import Library
-from hiczarr.steps.ingest.cell_files import Outcome, Writer
+from hiczarr.steps.ingest.cell_files import CellFiles, Outcome, Put, Writer, folded
 from hiczarr.steps.ingest.selection import Selection
-from hiczarr.store.draft import Draft
 
 MAX_BARCODES = 4_000_000
 _NO_BARCODE = ("", ".", "*", "-")
 
 
 @dataclass(frozen=True)
-class LibraryFile:
+class LibraryFiles:
     unit: int
     name: str
     prefix: str | None
     """What stands before each barcode in its cell's name."""
-    source: Source
+    sources: tuple[Source, ...]
     selection: Selection
-    known: frozenset[str]
+    known: frozenset[str] = frozenset()
+    only: dict[str, str] | None = None
+    """To restore cells: the file of each. No others are written."""
 
 
-def store_library(target: Target, part: Draft, library: LibraryFile) -> Outcome:
+@dataclass(frozen=True)
+class _Read:
+    """A whole library, read once. The first numbers are those of `_NO_BARCODE`."""
+
+    barcodes: Numbering
+    tally: np.ndarray
+    findings: Findings
+    spill: Spill
+
+
+def store_library(target: Target, put: Put, library: LibraryFiles) -> Outcome:
+    outcome = Outcome()
     try:
         with tempfile.TemporaryFile(prefix="hiczarr-") as scratch:
-            return _store(target, part, library, Spill(scratch))
+            with outcome.catching(library.unit, library.sources):
+                read = _read(target, library, scratch, Findings.start(target))
+                if target.triangles == "auto" and (mirrored := read.findings.mirrored).any():
+                    del read
+                    read = _read(target, library, scratch, Findings(mirrored))
+                chosen = _choose(target, library, read)
+            if not outcome.bad:
+                _store(Writer(put, target), library, read, chosen, outcome)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise ResourceError(
-            f"{tempfile.gettempdir()} is full. Sorting {library.source.shown} by barcode takes "
-            "12 bytes a row there; set TMPDIR to a larger disk."
+            f"{tempfile.gettempdir()} is full. Sorting {library.sources[0].shown} by barcode takes "
+            "13 bytes a row there; set TMPDIR to a larger disk."
         ) from None
+    return outcome
 
 
-def _store(target: Target, part: Draft, library: LibraryFile, spill: Spill) -> Outcome:
-    placer, shown, outcome = Placer(target), library.source.shown, Outcome()
-    notice = placer.notice()
-    barcodes, tally = _spill_rows(placer, library, notice, spill)
-    total = tally.sum(axis=0)
-    placer.check_losses(shown, total, notice)
-    placer.check_assumptions()
-    if notice.mirrored and target.triangles == "auto":
-        raise InputError(
-            f"{shown} holds every contact twice, once in each triangle. Give --triangles mirrored "
-            "to count each once, or --triangles add."
-        )
-    outcome.note(notice)
+def _read(target: Target, library: LibraryFiles, scratch: BinaryIO, findings: Findings) -> _Read:
+    scratch.truncate(scratch.seek(0))
+    binner, spill, barcodes, tally = Binner(target), Spill(scratch), Numbering(), new_tally(2**12)
+    barcodes.numbers(_NO_BARCODE)
+    for source in library.sources:
+        for number, rows in enumerate(ahead(source.rows())):
+            cells = barcodes.numbers(rows.cells)
+            if (known := len(barcodes) - len(_NO_BARCODE)) > MAX_BARCODES:
+                raise InputError(
+                    f"{source.shown} has over {MAX_BARCODES:,} barcodes, which is the limit. Check "
+                    "--barcode-column with --dry-run, or correct the barcodes first."
+                )
+            library.selection.require_choice(known, 0, source.shown)
+            if len(barcodes) > tally.shape[1]:
+                tally = _grown(tally, min(8 * len(barcodes), MAX_BARCODES + len(_NO_BARCODE)))
+            if rows.size:
+                spill.add(binner.bin(source, rows, tally, findings, cells))
+            if number == 8 and tally[Reason.UNKNOWN_CHROMOSOME].any() and not tally[KEPT].any():
+                checks.check_file(target, source.shown, tally.sum(axis=1), findings)  # Fail early.
+    return _Read(barcodes, tally[:, : len(barcodes)], findings, spill)
 
-    real = np.array([barcode not in _NO_BARCODE for barcode in barcodes], bool)
-    chosen = library.selection.choose(library.name, barcodes, real, tally, shown)
-    require_few(int(chosen.sum()), "Raise --min-barcode-contacts.")
-    names = {
-        code: cell_name(library.prefix, barcodes[code], shown)
-        for code in np.flatnonzero(chosen).tolist()
-    }
-    earlier = [code for code, name in names.items() if name in library.known]
-    names = {code: name for code, name in names.items() if name not in library.known}
+
+def _grown(tally: np.ndarray, cells: int) -> np.ndarray:
+    grown = new_tally(cells)
+    for line in np.flatnonzero(tally.any(axis=1)):
+        grown[line, : tally.shape[1]] = tally[line]
+    return grown
+
+
+def _choose(target: Target, library: LibraryFiles, read: _Read) -> dict[int, str]:
+    """The barcodes that are cells, by number, with their names."""
+    shown, barcodes = library.sources[0].shown, read.barcodes
+    checks.check_file(target, shown, read.tally.sum(axis=1), read.findings)
+    checks.check_assumptions(target, [read.findings])
+    spelled = _speller(barcodes) if "cell_id" in library.sources[0].columns else barcodes
+    numbers = library.selection.choose(library.name, spelled, len(_NO_BARCODE), read.tally, shown)
+    if library.only is not None:
+        prefix = f"{library.prefix}_" if library.prefix else ""
+        wanted = {name.removeprefix(prefix) for name in library.only}
+        numbers = [n for n in numbers if spelled[n].strip() in wanted or not spelled[n].isascii()]
+    require_few(len(numbers), "Raise --min-barcode-contacts.")
+    names = {number: cell_name(library.prefix, spelled[number], shown) for number in numbers}
     if len(set(names.values())) < len(names):
         raise InputError(
             f"{shown} has barcodes that differ only in spaces or in how accents are coded."
         )
-    files = dict(zip(names, file_names(list(names.values()), mark=library.name), strict=True))
-    writer = Writer(part, target)
-    for code, pixels in ahead(spill.pixels(np.array(list(names), np.int64), tally[:, KEPT])):
-        outcome.cells.append(
-            writer.write(library.unit, names[code], files[code], pixels, tally[code])
-        )
-    outcome.cells.sort(key=lambda cell: cell.name)
+    return names
 
-    unused = {
-        "no barcode": tally[~real, KEPT].sum(),
-        "barcode not selected": tally[real & ~chosen, KEPT].sum(),
-        "cell already stored": tally[earlier, KEPT].sum(),
+
+def _speller(barcodes: Numbering) -> list[str]:
+    """Where cells have names and ids: the name, and the id too if another cell has that name."""
+    pairs = [barcodes[number].partition(ID_MARK) for number in range(len(barcodes))]
+    uses = Counter(name for name, mark, _ in pairs if mark)
+    return [
+        name if uses[name] < 2 and name not in _NO_BARCODE else f"{name}_{id_}".strip("_.*-")
+        for name, _, id_ in pairs
+    ]
+
+
+def _store(
+    writer: Writer, library: LibraryFiles, read: _Read, chosen: dict[int, str], outcome: Outcome
+) -> None:
+    tally, shown, only = read.tally, library.sources[0].shown, library.only
+    names = {
+        number: name
+        for number, name in chosen.items()
+        if (name not in library.known if only is None else name in only)
     }
-    contacts, having = np.unique(tally[real, CONTACTS], return_counts=True)
+    announce_files(len(names), shown)
+    wanted = list(names.values())
+    files = only or dict(zip(wanted, file_names(wanted, mark=library.name), strict=True))
+    contacts, having = np.unique(tally[CONTACTS, len(_NO_BARCODE) :], return_counts=True)
+    rows = tally[KEPT].copy()
+
+    def cells() -> Iterator[tuple[int, Pixels, Sum]]:
+        for number, total in read.spill.sums(np.array(list(names), np.int64), rows):
+            yield number, folded(total, tally[:, number], shown), total
+
+    for number, pixels, total in ahead(cells()):
+        if pixels.count.sum() >= (library.selection.min_contacts or 1):  # Without duplicates too.
+            cell = CellFiles(library.unit, names[number], files[names[number]], library.sources)
+            precision = read.findings.precision
+            outcome.cells.append(writer.write(cell, pixels, total, tally[:, number], precision))
+    outcome.cells.sort(key=lambda cell: cell.name)
+    outcome.note(library.unit, read.findings)
+
+    totals, kept = tally.sum(axis=1), sum(cell.rows_kept for cell in outcome.cells)
+    blank = int(tally[KEPT, : len(_NO_BARCODE)].sum())
+    earlier = int(tally[KEPT, list(chosen.keys() - names.keys())].sum())
+    unused = {
+        "no barcode": blank,
+        "barcode not selected": int(totals[KEPT]) - blank - earlier - kept,
+        "cell already stored": earlier,
+    }
     outcome.library = Library(
         name=library.name,
         file=library.unit,
         selection=library.selection.digest,
-        cells=len(names),
-        rows_read=int(total[: KEPT + 1].sum()),
-        rows_kept=sum(cell.rows_kept for cell in outcome.cells),
-        rows_dropped=dropped_in(total) | {why: int(rows) for why, rows in unused.items() if rows},
+        cells=len(outcome.cells),
+        rows_read=int(totals[: KEPT + 1].sum()),
+        rows_kept=kept,
+        rows_dropped=dropped_in(totals) | {why: count for why, count in unused.items() if count},
         contacts=contacts[::-1].tolist(),
         barcodes=having[::-1].tolist(),
     )
-    return outcome
-
-
-def _spill_rows(
-    placer: Placer, library: LibraryFile, notice: Notice, spill: Spill
-) -> tuple[list[str], np.ndarray]:
-    """Read the whole file once. Gives every barcode, and the tally of each."""
-    source, codes, tally = library.source, dict[str, int](), new_tally(0)
-    for number, rows in enumerate(ahead(source.rows())):
-        cells = np.array([codes.setdefault(cell, len(codes)) for cell in rows.cells], np.int64)
-        if len(codes) > MAX_BARCODES:
-            raise InputError(
-                f"{source.shown} has over {MAX_BARCODES:,} barcodes, which is the limit. Check "
-                "--barcode-column with --dry-run, or correct the barcodes first."
-            )
-        library.selection.require_choice(len(codes), 0, source.shown)
-        if len(codes) > len(tally):
-            tally = np.concatenate((tally, new_tally(len(codes) - len(tally) + len(codes) // 4)))
-        spill.add(placer.place(source, rows, tally, notice, cells))
-        if number == 8 and tally[:, Reason.UNKNOWN_CHROMOSOME].sum() and not tally[:, KEPT].any():
-            placer.check_losses(source.shown, tally.sum(axis=0), notice)  # Spare the long read.
-    return list(codes), tally[: len(codes)]

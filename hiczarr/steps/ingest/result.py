@@ -44,3 +44,11 @@ class Ingestion:
     rows_dropped: dict[str, int] = field(default_factory=dict)
     previews: list[Preview] = field(default_factory=list)
     """Only after a dry run."""
+    replaced: list[str] = field(default_factory=list)
+    """Those of `cells` that take the place of stored ones."""
+    restored: list[str] = field(default_factory=list)
+    """Stored cells that were damaged, and are whole again."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The bad files that were left out, and what is wrong with each."""
+    qc_failures: dict[str, int] = field(default_factory=dict)
+    """How many of `cells` fail quality control, by reason."""

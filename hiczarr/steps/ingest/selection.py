@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from hiczarr.errors import InputError
-from hiczarr.formats.contacts.ledger import CONTACTS, KEPT, Reason
+from hiczarr.formats.contacts.rows import CONTACTS, KEPT, Reason
 from hiczarr.formats.contacts.streams import read_lines
 from hiczarr.schema.ingest import IngestParameters
 from hiczarr.schema.store import digest_of
@@ -18,6 +18,12 @@ from hiczarr.text import listed
 # Past either of these, taking every barcode as a cell would fill the store with empty droplets.
 _MANY_BARCODES = 200_000
 _MANY_SHALLOW, _SHALLOW = 5_000, 100
+_OTHER_LIBRARY = re.compile(r"[ACGTN]{6,}-\d+")
+
+
+class Barcodes(Protocol):
+    def __getitem__(self, number: int, /) -> str: ...
+    def __len__(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -46,34 +52,48 @@ class Selection:
             )
 
     def choose(
-        self, library: str, barcodes: list[str], real: np.ndarray, tally: np.ndarray, shown: str
-    ) -> np.ndarray:
-        """Which of the `real` barcodes become cells."""
-        contacts = tally[:, CONTACTS]
+        self, library: str, barcodes: Barcodes, first: int, tally: np.ndarray, shown: str
+    ) -> list[int]:
+        """The numbers of the barcodes that become cells. Those below `first` are no barcodes."""
+        contacts, numbers = tally[CONTACTS], range(first, len(barcodes))
         self.require_choice(0, int(((contacts > 0) & (contacts < _SHALLOW)).sum()), shown)
-        if not real.any():
+        if not numbers:
             raise InputError(f"No row of {shown} has a barcode. Check --barcode-column.")
-        chosen = real
+        chosen = np.arange(len(barcodes), dtype=np.int32) >= first
         if (allowed := self.allowed) is not None:
-            chosen = real & np.array(
-                [_bare(b) in allowed or _bare(f"{library}_{b}") in allowed for b in barcodes], bool
+            self._require_one_library(allowed, barcodes[first], shown)
+            chosen[first:] = np.fromiter(
+                (
+                    _bare(barcode) in allowed or _bare(f"{library}_{barcode}") in allowed
+                    for barcode in map(barcodes.__getitem__, numbers)
+                ),
+                bool,
             )
             if not chosen.any():
                 raise InputError(
                     f"No barcode of {shown} is in --barcodes. The file has "
-                    f"{listed(barcodes, 3)}; the list's first column has "
-                    f"{listed(sorted(allowed), 3)}."
+                    f"{', '.join(barcodes[number] for number in numbers[:3])}; the list's first "
+                    f"column has {listed(sorted(allowed), 3)}."
                 )
-        own, foreign = tally[:, KEPT], tally[:, Reason.OTHER_SPECIES]
-        pure = own >= (self.min_purity or 0) * (own + foreign)
-        passing = chosen & pure & (contacts >= (self.min_contacts or 1))
-        if not passing.any():
+        passing = np.flatnonzero(chosen & (contacts >= (self.min_contacts or 1)))
+        kept, foreign = tally[KEPT, passing], tally[Reason.OTHER_SPECIES, passing]
+        passing = passing[kept >= (self.min_purity or 0) * (kept + foreign)]
+        if not len(passing):
             raise InputError(
                 f"None of the {int(chosen.sum()):,} barcodes of {shown} makes a cell; the deepest "
                 f"has {contacts[chosen].max(initial=0):,} contacts. Lower --min-barcode-contacts "
                 "or --min-purity."
             )
-        return passing
+        return passing.tolist()
+
+    @staticmethod
+    def _require_one_library(allowed: frozenset[str], barcode: str, shown: str) -> None:
+        other = min(filter(_OTHER_LIBRARY.fullmatch, allowed), default=None)
+        if other and not re.search(r"-\d+$", barcode):
+            raise InputError(
+                f"--barcodes lists several libraries, by suffixes as in {other!r}, and those of "
+                f"{shown} have none. Give a list of this library's barcodes, without suffixes."
+            )
 
 
 def _bare(barcode: str) -> str:

@@ -34,7 +34,11 @@ def store(tmp_path):
 
 @pytest.fixture
 def add(cli, store, tmp_path):
-    return lambda *more, **how: cli("ingest", store, "--genome", sizes_file(tmp_path), *more, **how)
+    def run(*more, **how):
+        genome = [] if "--genome" in more else ["--genome", sizes_file(tmp_path)]
+        return cli("ingest", store, *genome, *more, **how)
+
+    return run
 
 
 def pairs(path, seed):
@@ -74,7 +78,7 @@ def test_the_ledger_has_every_row_and_the_measures_follow_the_pixels(tmp_path, s
     assert (cells.cis, cells.short_range, cells.empty) == ([2], [1], [[2]])
     assert "dropped: duplicate" in finished.out and "'chr9'" in finished.err
     assert document(store, Sources).sizes == [path.stat().st_size]
-    assert "blacklist" in add(path, fails=True).err
+    assert "Nothing to add" in add(path).out
 
 
 @pytest.mark.parametrize(

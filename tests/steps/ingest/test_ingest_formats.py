@@ -42,7 +42,8 @@ def add(tmp_path):
 
 
 def test_every_layout_is_tested():
-    assert {d.format for d in DIALECTS.values()} | {"adj", "triples"} == set(LAYOUTS)
+    numbered = {"adj", "triples", "hic-pro-matrix"}
+    assert {d.format for d in DIALECTS.values()} | numbered == set(LAYOUTS)
 
 
 @pytest.mark.parametrize("name", DIALECTS)
@@ -193,7 +194,9 @@ def test_containers(tmp_path, add):
     table = pd.DataFrame(contacts, columns=["chrom1", "pos1", "chrom2", "pos2"])
     table.to_parquet(folder / "g.parquet")
     table.assign(cell="h", count=1.0).astype({"cell": "category"}).to_parquet(folder / "x.parquet")
-    assert add(folder, genome=None)[1] == dict.fromkeys("abcdefgh", pixels_of(contacts))
+    assert add(folder, genome=None, allow_copies=True)[1] == dict.fromkeys(
+        "abcdefgh", pixels_of(contacts)
+    )
     table.assign(weight=2).to_parquet(tmp_path / "weighted.parquet")
     with pytest.raises(InputError, match="'weight' may or may not hold counts"):
         add(tmp_path / "weighted.parquet", "t.zarr")
@@ -253,7 +256,9 @@ def test_real_files(shared_data, add, pattern, genome, columns, base):
     table = (
         table[columns].set_axis(range(len(columns)), axis=1).reindex(columns=range(5), fill_value=1)
     )
-    result, cells = add(path, genome=None if pattern.startswith("4dn") else genome)
+    result, cells = add(
+        path, genome=None if pattern.startswith("4dn") else genome, keep_same_fragment=True
+    )
     assert (result.genome, result.rows_read) == (genome, len(table))
     assert list(cells.values()) == [by_pandas(table, genome, base)]
 

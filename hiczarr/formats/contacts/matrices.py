@@ -1,18 +1,26 @@
-"""Other people's `.cool`, `.mcool` and `.scool` files."""
+"""Binned containers: other people's `.cool`, `.mcool` and `.scool` files, and Juicer's `.hic`."""
 
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from hiczarr.errors import InputError
-from hiczarr.formats.contacts import rows as field
 from hiczarr.formats.contacts.options import ReadOptions
-from hiczarr.formats.contacts.rows import BLOCK_ROWS, Coordinates, Rows, Source, whole_numbers
+from hiczarr.formats.contacts.rows import (
+    BLOCK_ROWS,
+    Coordinates,
+    Rows,
+    Source,
+    fill_counts,
+    whole_numbers,
+)
 from hiczarr.formats.contacts.streams import opened
 from hiczarr.formats.cool import MAX_PIXELS
 from hiczarr.formats.cool_image import own_object
@@ -21,6 +29,7 @@ from hiczarr.genome import Chromosome
 MAX_UNPACKED = 2**30
 MAX_CONTIGS = 10**6
 _MAX_CHUNK = 2**28
+_SMALL_HIC = 2**23
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +37,7 @@ class CoolSource(Source):
     group: str
 
     def rows(self) -> Iterator[Rows]:
-        size, names = self.coordinates.scale, [c.name for c in self.declared]
-        offsets = np.cumsum([0, *(c.bins(size) for c in self.declared)])
+        offsets = np.cumsum([0, *(c.bins(self.coordinates.scale) for c in self.declared)])
         with _hdf5(self.path, self.shown) as file:
             bin1, bin2, count = (
                 _column(file, f"{self.group}/pixels/{name}", 20 * MAX_PIXELS)
@@ -40,15 +48,48 @@ class CoolSource(Source):
             if len(_column(file, f"{self.group}/bins/start", 2**31)) != offsets[-1]:
                 raise ValueError("its bins do not tile its chromosomes")
             for start in range(0, len(count), BLOCK_ROWS):
-                block = slice(start, min(start + BLOCK_ROWS, len(count)))
-                rows = Rows.numbered(start, block.stop - start, names, counted=True)
-                rows[field.COUNT][:] = whole_numbers(count[block], "count", self, start + 1)
-                ends = (whole_numbers(c[block], "bin", self, start + 1) for c in (bin1, bin2))
-                rows.split_bins(next(ends), next(ends), offsets)
-                yield rows
+                block = slice(start, start + BLOCK_ROWS)
+                yield _rows(self, start, offsets, bin1[block], bin2[block], count[block])
+        self.verify()
 
 
-def sources(path: Path, shown: str, options: ReadOptions) -> Iterator[Source]:
+@dataclass(frozen=True, kw_only=True)
+class HicSource(Source):
+    def rows(self) -> Iterator[Rows]:
+        size, names, done = self.coordinates.scale, [c.name for c in self.declared], 0
+        offsets = np.cumsum([0, *(c.bins(size) for c in self.declared)])
+        # hictkpy holds all that a query finds, so a large file is read by pairs of chromosomes.
+        small = self.path.stat().st_size < _SMALL_HIC
+        with _hictk(self.shown) as hictkpy:
+            file = hictkpy.File(str(self.path), size)
+            for query in [()] if small else combinations_with_replacement(names, 2):
+                pixels = file.fetch(*query, count_type="float").to_arrow()
+                for batch in pixels.to_batches(BLOCK_ROWS):
+                    columns = (batch[name].to_numpy() for name in ("bin1_id", "bin2_id", "count"))
+                    yield _rows(self, done, offsets, *columns)
+                    done += len(batch)
+        self.verify()
+
+
+def _rows(source: Source, done: int, offsets: np.ndarray, *columns: np.ndarray) -> Rows:
+    bin1, bin2 = (whole_numbers(column, "bin", source, done + 1) for column in columns[:2])
+    rows = Rows.numbered(done, len(bin1), [c.name for c in source.declared], counted=True)
+    fill_counts(rows, columns[2], source)
+    rows.split_bins(bin1, bin2, offsets)
+    return rows
+
+
+def hic_sources(path: Path, shown: str, options: ReadOptions) -> Iterator[Source]:
+    with _hictk(shown) as hictkpy:
+        file = hictkpy.MultiResFile(str(path))
+        size = options.best_of(list(map(int, file.resolutions())), shown)
+        declared = tuple(Chromosome(*item) for item in file.chromosomes().items())
+    yield HicSource(
+        path=path, shown=shown, format="hic", coordinates=Coordinates(scale=size), declared=declared
+    )
+
+
+def cool_sources(path: Path, shown: str, options: ReadOptions) -> Iterator[Source]:
     with _hdf5(path, shown) as file:
         groups: dict[str | None, str]
         if "pixels" in list(file):
@@ -110,9 +151,25 @@ def _members(file: h5py.File, path: str) -> list[str]:
 def _column(file: h5py.File, path: str, limit: int) -> h5py.Dataset:
     column = h5py.Dataset(own_object(file.id, path.encode()), readonly=True)
     if column.ndim != 1 or len(column) > limit or column.dtype.itemsize > 1024:
-        raise ValueError(f"its {path} has an absurd shape")
+        raise ValueError(f"its {path} has an impossible shape")
     if column.chunks and column.chunks[0] * column.dtype.itemsize > _MAX_CHUNK:
-        raise ValueError(f"its {path} has absurd chunks")
+        raise ValueError(f"its {path} has chunks of an impossible size")
     if column.size and column.id.get_storage_size() * 2000 < column.nbytes:
         raise ValueError(f"its {path} was never filled")  # Deflate cannot shrink that far.
     return column
+
+
+@contextmanager
+def _hictk(shown: str) -> Iterator[Any]:
+    try:
+        import hictkpy
+    except ImportError:
+        raise InputError(
+            f"{shown} is a .hic file, which needs `pip install hiczarr[hic]`."
+        ) from None
+    try:
+        yield hictkpy
+    except InputError:
+        raise
+    except (RuntimeError, ValueError, IndexError, OverflowError) as error:
+        raise InputError(f"{shown} cannot be read as a .hic file: {error}") from None
