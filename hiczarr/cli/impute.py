@@ -54,7 +54,7 @@ def impute(
     from hiczarr.execution.allowance import format_bytes
     from hiczarr.genome import format_size
     from hiczarr.steps.impute import impute
-    from hiczarr.text import counted
+    from hiczarr.text import counted, listed
 
     imputed = impute(**given)
     ids, size = [run.id for run in imputed.runs], sum(run.size for run in imputed.runs)
@@ -68,4 +68,4 @@ def impute(
         f"{format_size(imputed.parameters.resolution or 1)}: {features:,} features a cell, "
         f"{'values and bits' if imputed.has_values else 'bits only'}, {format_bytes(size)}."
     )
-    say(f"Run{'s' * (len(ids) > 1)} {', '.join(ids)}")
+    say(f"Run{'s' * (len(ids) > 1)} {listed(ids)}")

@@ -1,5 +1,7 @@
 """Fill in each cell's sparse contact matrices, and binarize them."""
 
+import logging
+from collections.abc import Sequence
 from functools import partial
 
 from hiczarr.dataset.batches import Batch, scope_of, scope_of_batches
@@ -11,10 +13,16 @@ from hiczarr.genome import format_size
 from hiczarr.schema.impute import ImputeParameters
 from hiczarr.schema.methods import IMPUTATIONS
 from hiczarr.schema.store import Recipe
-from hiczarr.steps.impute.build import build_batch, plan_batches
+from hiczarr.steps.impute.build import build_run, plan_runs
 from hiczarr.steps.impute.result import Imputation, imputed_cells
 from hiczarr.store.store import Store
 from hiczarr.text import listed
+
+_SMALL_BATCH, _GROUP_BATCHES = 256, 8
+"""So many small batches in a row share one run, since each run has hundreds of files."""
+_LISTED = 3
+
+logger = logging.getLogger(__name__)
 
 
 def impute(
@@ -57,29 +65,74 @@ def impute(
         percentile=percentile,
     )
     with Job.start(chosen(store, where), dask_scheduler, memory, device, workers) as job:
-        imputation = ensure_imputation(job, parameters)
+        imputation = ensure_imputation(job, parameters, needs_values=False)
         job.store.prefer(imputation.run)
     return imputation
 
 
-def ensure_imputation(job: Job, parameters: ImputeParameters) -> Imputation:
-    """The imputation of the job's cells, making a run for each batch that lacks one."""
+def ensure_imputation(
+    job: Job, parameters: ImputeParameters, *, needs_values: bool = True
+) -> Imputation:
+    """The imputation of the job's cells, making runs for the batches that lack one.
+
+    A refusal suggests `--bits-only` unless the caller `needs_values`.
+    """
     store, parameters = job.store, parameters.resolved(job.store.resolution)
-    batches = [batch for batch in Cells.of(store).required().batches if len(batch.kept)]
-    recipes = [_recipe(store, batch, parameters) for batch in batches]
-    missing = [imputed_cells(store, recipe) for recipe in recipes if not store.find(recipe.id)]
-    plans = plan_batches(job, missing, parameters) if missing else {}
-    runs = [job.make(r, partial(build_batch, job, r, plans), resumable=True) for r in recipes]
+    recipes = _recipes(store, parameters)
+    missing = {r.id: imputed_cells(store, r) for r in recipes if not store.find(r.id)}
+    plans = plan_runs(job, missing, parameters, needs_values) if missing else {}
+    quiet = len(recipes) - len(missing) > _LISTED
+    if quiet:
+        logger.info("Reusing %s, %d runs.", recipes[0].title, len(recipes) - len(missing))
+    runs = [
+        (store.find(recipe.id) if quiet else None)
+        or job.make(recipe, partial(build_run, job, recipe, plans), resumable=True)
+        for recipe in recipes
+    ]
     return Imputation.of(store, runs)
 
 
-def _recipe(store: Store, batch: Batch, parameters: ImputeParameters) -> Recipe:
+def _recipes(store: Store, parameters: ImputeParameters) -> list[Recipe]:
+    """In the batches' order, the stored runs that serve and the runs that are still to make."""
+    variants = parameters, parameters.model_copy(update={"bits_only": False})
+    wanted = [(given.algorithm, given.recorded()) for given in variants]
+    shared = {
+        batch: run.recipe
+        for run in reversed(store.runs("impute"))
+        if len(run.recipe.inputs["cells"]) > 1
+        and (run.recipe.algorithm, run.recipe.parameters) in wanted
+        for batch in run.recipe.inputs["cells"]
+    }
+    recipes: list[Recipe] = []
+    waiting: list[Batch] = []
+
+    def close_group() -> None:
+        groups = [waiting] if len(waiting) >= _GROUP_BATCHES else [[batch] for batch in waiting]
+        recipes.extend(Recipe.of(parameters, inputs={"cells": [b.run for b in g]}) for g in groups)
+        waiting.clear()
+
+    for batch in Cells.of(store).required().batches:
+        if not len(batch.kept):
+            continue
+        recipe = shared.get(batch.run.id) or _recipe(store, batch, variants)
+        small = len(batch.kept) == batch.size <= _SMALL_BATCH and not store.find(recipe.id)
+        if not small or (waiting and waiting[-1].number != batch.number - 1):
+            close_group()
+        if small:
+            waiting.append(batch)
+        else:
+            recipes.append(recipe)
+    close_group()
+    return list({recipe.id: recipe for recipe in recipes}.values())
+
+
+def _recipe(store: Store, batch: Batch, variants: Sequence[ImputeParameters]) -> Recipe:
     """A stored run that serves, with more cells or with values too; or else what was asked for."""
     some = scope_of(store) and len(batch.kept) < batch.size
     recipes = [
         Recipe.of(asked, inputs={"cells": batch.run}, uses=uses)
         for uses in [scope_of_batches([batch])] * bool(some) + [None]
-        for asked in (parameters, parameters.model_copy(update={"bits_only": False}))
+        for asked in variants
     ]
     return next((recipe for recipe in recipes if store.find(recipe.id)), recipes[0])
 
@@ -94,13 +147,13 @@ def named_imputation(
         except InputError as error:
             raise InputError(f"{error} The methods are {listed(IMPUTATIONS)}.") from None
     for run in reversed(store.results("impute")):
-        own = run.parameters(ImputeParameters)
+        made = run.parameters(ImputeParameters)
         if (
-            own.method == name
+            made.method == name
             and not run.auxiliary
-            and not size_clash(own, resolution, max_distance)
+            and not size_clash(made, resolution, max_distance)
         ):
-            return own
+            return made
     return ImputeParameters.given(method=name)
 
 
@@ -108,13 +161,13 @@ def size_clash(
     imputation: ImputeParameters, resolution: int | None, max_distance: int | None
 ) -> str | None:
     """In words, a size that was asked for and is not this imputation's."""
-    for option, asked, own in (
+    for option, asked, made in (
         ("--resolution", resolution, imputation.resolution),
         ("--max-distance", max_distance, imputation.max_distance),
     ):
-        if asked and own and asked != own:
+        if asked and made and asked != made:
             return (
                 f"{option} is {format_size(asked)}, but that of the --imputation is "
-                f"{format_size(own)}"
+                f"{format_size(made)}"
             )
     return None

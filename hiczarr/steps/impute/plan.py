@@ -15,7 +15,7 @@ from hiczarr.genome import Genome
 from hiczarr.schema.impute import ImputedChromosome, ImputedLayout, ImputeParameters
 from hiczarr.steps.impute.band import Band
 from hiczarr.steps.impute.matrices import band_of
-from hiczarr.steps.impute.solvers import inverse_is_cheaper
+from hiczarr.steps.impute.solvers import inverse_is_cheaper, series_steps
 
 _MOST_CELLS = 128
 _BLOCK_BYTES = 2**28
@@ -23,6 +23,9 @@ _BLOCK_BYTES = 2**28
 _BLOCK_WORK = 2**34
 """Operations past which a task is worth splitting: about a second."""
 _SOME_BLOCKS = 16
+_OPERATIONS_A_SECOND, _ENTRIES_A_SECOND = 4e10, 1e8
+_LIKELY_STEPS = 8
+"""Of a walk that stops at a tolerance."""
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
@@ -110,6 +113,20 @@ class Plan:
         solving = self._solving_bytes(band, share * int(self._raw_pixels.max()))
         return int(12 * raw + max(reading, 64 * share * raw + writing + solving))
 
+    @property
+    def seconds(self) -> float:
+        """The time on one core, to within a factor of two or three."""
+        restart, bands = self.parameters.restart, self.bands.values()
+        if restart is None:
+            return float(self._raw_pixels.sum()) / _ENTRIES_A_SECOND
+        density, each = self._raw_pixels.mean() / sum(band.bins for band in bands), 0.0
+        for band in bands:
+            edges = self._edges(band, density * band.bins)
+            steps = _LIKELY_STEPS if self.parameters.tolerance else series_steps(restart)
+            work = band.bins**3 if self._inverts(band, edges) else steps * edges * band.bins
+            each += work / _OPERATIONS_A_SECOND + band.features / _ENTRIES_A_SECOND
+        return len(self.cis) * each
+
     @cached_property
     def _raw_pixels(self) -> np.ndarray:
         """The most pixels that each cell can have."""
@@ -131,13 +148,19 @@ class Plan:
         return -(-cells // (2 * pairs))
 
     def _solving_bytes(self, band: Band, pixels: float) -> float:
-        pad, restart = self.parameters.pad, self.parameters.restart
-        if restart is None:
+        if not self.parameters.walks:
             return 0
-        # A pixel spreads over the window or, without one, into the rows of all bins it meets.
-        spread = 3 + 4 * pixels / band.bins if pad is None else (2 * pad + 1) ** 2
-        edges = min(2 * pixels * spread, band.bins**2)
-        results = 8 * band.pixels + 6 * band.features + 2**23
-        if self.parameters.tolerance is None and inverse_is_cheaper(band.bins, edges, restart):
+        edges, results = self._edges(band, pixels), 8 * band.pixels + 6 * band.features + 2**23
+        if self._inverts(band, edges):
             return results + 8 * band.bins**2
         return results + 1024 * band.bins + 48 * edges
+
+    def _edges(self, band: Band, pixels: float) -> float:
+        """A pixel spreads over the window or, without one, into the rows of all bins it meets."""
+        pad = self.parameters.pad
+        spread = 3 + 4 * pixels / band.bins if pad is None else (2 * pad + 1) ** 2
+        return min(2 * pixels * spread, band.bins**2)
+
+    def _inverts(self, band: Band, edges: float) -> bool:
+        restart, tolerance = self.parameters.restart, self.parameters.tolerance
+        return bool(restart and not tolerance and inverse_is_cheaper(band.bins, edges, restart))

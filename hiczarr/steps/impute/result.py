@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from hiczarr.dataset.batches import Batch, batches_of
+from hiczarr.dataset.batches import Batch, batches_of, rows_among
 from hiczarr.dataset.rows import ALL, Rows, row_numbers, split_rows
 from hiczarr.errors import InputError, StoreError
 from hiczarr.genome import format_size
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-def imputed_cells(store: Store, recipe: Recipe) -> Batch:
-    """The cells of its one batch that a run of `impute` has rows for."""
-    return batches_of(store, recipe.uses or Uses(batches=recipe.inputs["cells"]))[0]
+def imputed_cells(store: Store, recipe: Recipe) -> tuple[Batch, ...]:
+    """The cells that a run of `impute` has rows for: one batch's, or several small batches'."""
+    return batches_of(store, recipe.uses or Uses(batches=recipe.inputs["cells"]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +43,7 @@ class Imputation:
 
     location: Location
     runs: tuple[Run, ...]
-    """One for each ingest batch."""
+    """One for each ingest batch, or for several small ones."""
     parameters: ImputeParameters
     bands: dict[str, Band]
     _cuts: tuple[tuple[int, int], ...]
@@ -63,12 +63,18 @@ class Imputation:
             if -(-layout.cells // layout.block) > len(store.read(run).files):
                 raise store.location.damaged(run.path, "claims more cells than its files can hold")
         cuts = tuple((layout.cells, layout.block) for layout in layouts)
-        present = {batch.run.id: batch for batch in batches_of(store)}
-        firsts, rows = np.cumsum([0, *(cells for cells, _ in cuts)]), []
-        for first, run, (cells, _) in zip(firsts, runs, cuts, strict=False):
-            batch = present.get(run.recipe.inputs["cells"][0])
-            held = imputed_cells(store, run.recipe).kept if run.recipe.uses else np.arange(cells)
-            rows.append(first + np.flatnonzero(np.isin(held, batch.kept if batch else held)))
+        unread = {batch.run.id: batch for batch in batches_of(store)}
+        present, rows = set(unread), []
+        for first, run, (cells, _) in zip(
+            np.cumsum([0, *(n for n, _ in cuts)]), runs, cuts, strict=False
+        ):
+            ids = run.recipe.inputs["cells"]
+            if present.isdisjoint(ids):  # As in a copy that left the counts behind.
+                rows.append(first + np.arange(cells))
+                continue
+            wanted = [unread.pop(id_) for id_ in ids if id_ in unread]
+            found = rows_among(wanted, imputed_cells(store, run.recipe))
+            rows.append(first + found[found >= 0])
         bands = bands_of(store.genome, parameters)
         return cls(store.location, tuple(runs), parameters, bands, cuts, np.concatenate(rows))
 
@@ -93,7 +99,8 @@ class Imputation:
     @property
     def names(self) -> list[str]:
         store = Store.open(self)
-        held = [name for run in self.runs for name in imputed_cells(store, run.recipe).cells.names]
+        batches = [batch for run in self.runs for batch in imputed_cells(store, run.recipe)]
+        held = [name for batch in batches for name in batch.cells.names]
         return [held[row] for row in self._rows]
 
     @property

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 import zarr
 
+import hiczarr
 from hiczarr.dataset.counts import Counts
 from hiczarr.errors import DamageError, InputError, ResourceError
+from hiczarr.formats.assemblies import load_genome
+from hiczarr.schema.impute import ImputeParameters
 from hiczarr.steps.impute import build, impute
-from hiczarr.steps.impute.plan import group_names
+from hiczarr.steps.impute.plan import Plan, group_names
 from hiczarr.steps.simulate import simulate
 from hiczarr.store.store import Store
 from tests.steps.impute.imputation_oracles import WALKS, bandnorm
@@ -169,9 +172,73 @@ def test_chromosome_names_are_safe_as_keys(cli, tmp_path):
 
 def test_a_job_that_cannot_fit_is_refused_with_its_estimate(study):
     before = files(study)
-    with pytest.raises(ResourceError, match=r"needs about .* of memory.*--max-distance"):
+    with pytest.raises(ResourceError, match=r"needs about .* of memory.*--memory"):
         impute(study, memory="301MB")
     assert files(study) == before
+
+
+@pytest.fixture(scope="module")
+def fine(tmp_path_factory):
+    """One cell of a chromosome as long as the first human one, at 10 kb."""
+    folder = tmp_path_factory.mktemp("fine")
+    (folder / "sizes").write_text("chr1\t249000000\n")
+    (folder / "cell.txt").write_text(
+        "".join(f"chr1\t{n}001\tchr1\t{n + 70}002\n" for n in range(1, 999))
+    )
+    options = {"genome": folder / "sizes", "resolution": "10kb", "no_qc": True}
+    hiczarr.ingest(folder / "fine.zarr", folder / "cell.txt", **options)
+    return folder / "fine.zarr"
+
+
+@pytest.mark.parametrize("memory", ["1GB", "8GB"])
+def test_every_remedy_of_a_refusal_is_accepted(cli, fine, monkeypatch, memory):
+    refusal = cli("impute", fine, "--memory", memory, fails=True).err
+    remedies = refusal.strip().removesuffix(".").partition("would fit with ")[2].split(", or with ")
+    assert remedies[0] == "--max-distance 10Mb"
+    assert len(remedies) > 1
+
+    def started(*_):
+        raise InputError("The work has started.")
+
+    monkeypatch.setattr(build, "_impute_block", started)
+    for remedy in remedies:
+        followed = cli("impute", fine, "--memory", memory, *remedy.split(), fails=True)
+        assert "has started" in followed.err
+
+
+def test_an_imputation_of_hours_says_so_first(cli, study, monkeypatch):
+    assert "roughly" not in cli("impute", study, "--workers", 1).err
+    genome, depths = load_genome("hg19"), np.full(500, 10**6)
+    parameters = ImputeParameters.given(method="gaussian", max_distance="5Mb").resolved(10_000)
+    seconds = Plan(genome, 10_000, parameters, depths, depths).seconds
+    monkeypatch.setattr(Plan, "seconds", seconds)
+    notes = cli("impute", study, "--method", "gaussian", "--workers", 2).err
+    assert re.match(r"Warning: Imputing will take roughly \d+ hours on 2 cores", notes)
+
+
+def test_many_small_batches_share_a_run(cli, study, simulated, tmp_path):
+    paths, store = sorted((simulated / "contacts").iterdir()), tmp_path / "many.zarr"
+
+    def add(rows, **options):
+        hiczarr.ingest(store, paths[rows], genome=simulated / "chrom.sizes", no_qc=True, **options)
+
+    for first in range(0, 18, 2):
+        add(slice(first, first + 2))
+    (shared,), whole = impute(store).runs, impute(study)
+    add(slice(18, 20))
+    grown = impute(store, bits_only=True)
+    assert (len(grown.runs), grown.runs[0].id) == (2, shared.id)
+    assert grown.names == whole.names[:20]
+    assert np.array_equal(grown.bits("chr2"), whole.bits("chr2", slice(20)))
+    some = impute(store, where=[whole.names[row] for row in (5, 12, 13)])
+    assert some.runs == (shared,)
+    assert np.array_equal(some.values("chr1"), whole.values("chr1", [5, 12, 13]))
+
+    # A withdrawn cell leaves nothing in the copy.
+    hiczarr.copy(store, tmp_path / "less.zarr", where=np.arange(20) != 3)
+    less = impute(tmp_path / "less.zarr", bits_only=True)
+    assert np.array_equal(less.bits("chr2"), np.delete(grown.bits("chr2"), 3, axis=0))
+    assert sum(run.summary["cells"] for run in Store.open(less).runs("impute")) == 19
 
 
 @pytest.mark.parametrize(
