@@ -183,7 +183,7 @@ def fine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fine")
     (folder / "sizes").write_text("chr1\t249000000\n")
     (folder / "cell.txt").write_text(
-        "".join(f"chr1\t{n}001\tchr1\t{n + 70}002\n" for n in range(1, 999))
+        "".join(f"chr1\t{n * 240_007}\tchr1\t{n * 240_011}\n" for n in range(1, 999))
     )
     options = {"genome": folder / "sizes", "resolution": "10kb", "no_qc": True}
     hiczarr.ingest(folder / "fine.zarr", folder / "cell.txt", **options)
