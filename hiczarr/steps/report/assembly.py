@@ -10,6 +10,7 @@ from hiczarr.dataset.batches import batches_of, scope_of, viewed
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.conditions import Condition
 from hiczarr.dataset.subject import Choices, Subject
+from hiczarr.execution.executor import PROCESS_BYTES
 from hiczarr.execution.job import Job
 from hiczarr.genome import genome_name, spaced_size
 from hiczarr.reporting.content import CellTable, Entry, Page, Passage, Picture, Section, Table
@@ -36,7 +37,11 @@ def assemble(subject: Subject, title: str | None, *, draw: bool) -> tuple[Page, 
     """The page and, with `draw`, the picture of each of its plots."""
     job, store, cells = subject.job, subject.store, subject.cells
     subject.check()
-    request = _Request(store.location, scope_of(store), subject.choices, job.executor.memory, draw)
+    # Each section plans its work within its share of the memory.
+    memory = job.executor.memory
+    together = min(job.executor.cores, (memory - PROCESS_BYTES) // (_TASK_BYTES + PROCESS_BYTES))
+    share = (memory - PROCESS_BYTES) // together if together > 1 else memory
+    request = _Request(store.location, scope_of(store), subject.choices, share, draw)
     packages = files("hiczarr.steps").iterdir()
     # Drawing holds the interpreter's lock, so only processes help.
     made = job.map(

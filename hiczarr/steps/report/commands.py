@@ -63,7 +63,7 @@ class Script:
         self._uses = Counter[str]()
         self.placeholders: dict[str, str] = {}
         self.lines: list[str] = []
-        for record in records:
+        for record in filter(self._is_needed, records):
             typed = record.origin.command
             # A store is someone else's word, and a reader may paste these lines into a shell.
             trusted = typed and typed[0] == "hiczarr"
@@ -71,6 +71,14 @@ class Script:
                 line = shlex.join(map(visible, self._without_dropped(words)))
                 if line and line not in self.lines[-1:]:
                     self.lines.append(line)
+
+    def _is_needed(self, record: Record) -> bool:
+        """No result depends on a change that only added, or removed, columns that are gone."""
+        entry = record.entry
+        if not isinstance(entry, Run | Citation) or entry.recipe.step != "table":
+            return True
+        given: Any = entry.recipe.parameters
+        return bool({*given["columns"], *given["removed"]} - self._subject.dropped)
 
     def _as_typed(self, words: list[str]) -> list[str]:
         """With one name for the store, which may have been moved between two commands."""
@@ -95,7 +103,7 @@ class Script:
                 kept.append(self._placeholder("CONDITION"))
             else:
                 kept.append(word)
-        return [] if kept[1:2] == ["cells"] and not {"--cells", "--drop"} & {*kept} else kept
+        return kept
 
     def _derived(self, record: Record) -> Iterator[list[str]]:
         match record.entry:

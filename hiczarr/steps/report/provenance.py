@@ -61,7 +61,13 @@ def _methods(subject: Subject, shown: Sequence[Run]) -> Iterator[str]:
         )
     for entry in (record.entry for record in records):
         if isinstance(entry, Run | Citation) and (module := methods_module(entry.recipe.step)):
-            yield from _described(module, entry)
+            subset = entry.recipe.uses.subset if entry.recipe.uses else None
+            told = _described(module, entry)
+            if subset and subset.where and not subject.subset:
+                told = (
+                    f"{text[:-1]} (only the cells {subject.described(subset)})." for text in told
+                )
+            yield from told
 
 
 def _described(module: ModuleType, entry: Run | Citation) -> Iterator[str]:

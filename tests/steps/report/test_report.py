@@ -7,6 +7,7 @@ import shlex
 import shutil
 from base64 import b64decode
 from html import unescape
+from pathlib import Path
 from xml.etree import ElementTree
 
 import cooler
@@ -397,3 +398,9 @@ def test_a_subset_has_a_page_of_its_own_cells(analysed):
     assert f"{inside.sum()} cells with batch={batch}" in shown
     assert not any(name in shown for name in frame.cell[~inside])
     assert f"Of {inside.sum()} cells, " in said(report)
+
+
+def test_a_store_of_the_first_format_gets_a_whole_page():
+    report = hiczarr.report(Path(__file__).parents[2] / "archives" / "format-1.zip", **QUICK)
+    assert {"embedding", "confusion", "cluster-sizes", "mean-maps"} <= report.figures.keys()
+    assert "names the right one" in said(report)
