@@ -191,7 +191,7 @@ class Subject:
             return f"reference {name}" + f"@{source.tag}" * bool(source.tag)
         tags = self.store.tags_of(run.id)
         kind = "bulk" if run.step == "reference" else run.recipe.title.rpartition(" ")[2]
-        return " ".join([kind, "model", *tags[-1:]])
+        return f"{kind} model tagged {tags[-1]}" if tags else f"{kind} model"
 
     def columns_of(self, run: Run | Citation) -> list[str]:
         """The columns of the cell table that a run's result was last written to."""

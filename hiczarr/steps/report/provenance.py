@@ -1,5 +1,6 @@
 """How the results were made: in words, as commands, and run by run."""
 
+import re
 from collections.abc import Iterator, Sequence
 from inspect import signature
 from types import ModuleType
@@ -12,6 +13,7 @@ from hiczarr.schema.ingest import Sources
 from hiczarr.schema.store import SOURCE_STEPS, Citation, Record, Run, Tag
 from hiczarr.steps.report.commands import Script, methods_module
 from hiczarr.text import counted, listed
+from hiczarr.version import __version__
 
 _MOST_FILES = 200
 
@@ -79,8 +81,13 @@ def _described(module: ModuleType, entry: Run | Citation) -> Iterator[str]:
 def _commands(subject: Subject, told: list[Record], name: str) -> Passage:
     ids = {record.entry.id for record in told if isinstance(record.entry, Run | Citation)}
     tags = [r for r in subject.store.records if isinstance(r.entry, Tag) and r.entry.run in ids]
+    name = re.sub(r"(\.zarr)?\.zip$", ".zarr", name)  # A zip file cannot be written to.
     script = Script(subject, name, sorted([*told, *tags], key=lambda record: record.number))
     caption = "Run in this order on the same files, these commands make the results again."
+    if others := {r.origin.versions.get("hiczarr", "?") for r in told} - {__version__}:
+        caption += (
+            f" They were run with hiczarr {listed(sorted(others))}, whose methods may differ."
+        )
     if script.placeholders:
         meanings = "; ".join(f"{word} is {text}" for word, text in script.placeholders.items())
         caption += f" Fill in what the page does not have: {meanings}."

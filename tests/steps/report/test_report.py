@@ -135,7 +135,7 @@ def test_the_map_has_every_cell_and_the_columns_that_were_used(whole, analysed):
     for values, levels in zip(scores.T[:10], components, strict=True):
         assert np.corrcoef(values, np.frombuffer(b64decode(levels), "<u2"))[0, 1] > 0.999999
     columns = {column["title"]: column for column in data["columns"]}
-    assert columns.keys() >= {"label", "cluster", "predicted (stack model v1)", "contacts"}
+    assert columns.keys() >= {"label", "cluster", "predicted (stack model tagged v1)", "contacts"}
     assert "batch" not in columns
     levels = np.frombuffer(b64decode(columns["label"]["levels"]), "<u2")
     names = [columns["label"]["groups"][level]["name"] for level in levels]
