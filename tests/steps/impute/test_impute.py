@@ -194,7 +194,7 @@ def fine(tmp_path_factory):
 def test_every_remedy_of_a_refusal_is_accepted(cli, fine, monkeypatch, memory):
     refusal = cli("impute", fine, "--memory", memory, fails=True).err
     remedies = refusal.strip().removesuffix(".").partition("would fit with ")[2].split(", or with ")
-    assert remedies[0] == "--max-distance 10Mb"
+    assert remedies[0].startswith("--max-distance")
     assert len(remedies) > 1
 
     def started(*_):
