@@ -58,7 +58,7 @@ def verify(
         say(f"Files restored: {found.restored:,}.")
     for run in found.recovered:
         say(f"Took back {run.recipe.title}, run {run.id}.")
-    if found.recovered:
+    if any(run.recovered for run in found.recovered):
         say("Tags that were lost with the records need to be set again.")
     for run in found.dropped:
         say(f"Dropped {run.recipe.title}, run {run.id}. Repeat its command to make it again.")

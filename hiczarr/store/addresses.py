@@ -2,14 +2,15 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from hiczarr.errors import InputError
+from hiczarr.errors import HiczarrError, InputError
 from hiczarr.store.archive import Archive
 from hiczarr.store.credentials import redact
 from hiczarr.store.folder import Folder
-from hiczarr.store.location import Location
+from hiczarr.store.location import METADATA, Location
 
 
 def locate(address: str | os.PathLike[str]) -> Location:
@@ -34,6 +35,17 @@ def locate(address: str | os.PathLike[str]) -> Location:
     if name.lower().endswith(".zip"):
         return Archive(redact(text), kind(url._replace(path=folder).geturl()), unquote(name))
     return kind(text)
+
+
+def is_store(address: str) -> bool:
+    """Whether an input names a store, and not a file or folder of contacts."""
+    path = Path(address).expanduser()
+    if re.match(r"s3://|https?://", address, re.IGNORECASE):
+        return locate(address).size(METADATA) is not None
+    if path.suffix.lower() == ".zip":
+        with suppress(HiczarrError):
+            return locate(address).size(METADATA) is not None
+    return os.path.isfile(path / METADATA)  # noqa: PTH113
 
 
 def split_reference(address: str | os.PathLike[str]) -> tuple[str, str | None]:

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from hiczarr.errors import StoreError
 from hiczarr.schema.base import Document
 from hiczarr.schema.store import File, Manifest, Receipt, Recipe, Run, Summary
+from hiczarr.store.layout import PENDING, UNFINISHED
 from hiczarr.store.location import (
     MAX_JSON_BYTES,
     METADATA,
@@ -30,10 +31,6 @@ _WAITING_BYTES = 2**26
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-FOLDER = "unfinished"
-PENDING = f"{FOLDER}/record"
-"""Exists from just before a run's manifest until its record. It tells a killed job from a loss."""
 
 
 class Draft:
@@ -247,7 +244,7 @@ class Block(Generic[T, R]):
         """The block's files, the task's result, and whether both come from an earlier job."""
         number, item = numbered
         part = self.draft.part()
-        key = f"{part.path}/{FOLDER}/{self.stage}-{number}"
+        key = f"{part.path}/{UNFINISHED}/{self.stage}-{number}"
         if part.resumable and (receipt := self._earlier(key)):
             try:
                 return (
@@ -284,4 +281,4 @@ class Block(Generic[T, R]):
 
 
 def clear_receipts(draft: Draft) -> None:
-    draft.location.delete([file.key for file in draft.location.list(f"{draft.path}/{FOLDER}")])
+    draft.location.delete([file.key for file in draft.location.list(f"{draft.path}/{UNFINISHED}")])

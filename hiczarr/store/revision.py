@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, Self
 
 from hiczarr.schema.base import Document
 from hiczarr.schema.store import FORMAT_VERSION, Entry, File, Manifest, Origin, Recipe, Run, Summary
+from hiczarr.store.layout import area_of
 from hiczarr.store.location import METADATA, THREADS, encode_group, is_group
 from hiczarr.store.log import in_format, next_record
 from hiczarr.store.reader import D, RunData, describe, read_checked
-from hiczarr.store.store import Store, area_of
+from hiczarr.store.store import Store
 
 
 class Piece(NamedTuple):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -17,7 +16,6 @@ from hiczarr.genome import Genome, format_size
 from hiczarr.schema.store import (
     FORMAT_VERSION,
     MODEL_STEPS,
-    RUN_PATH_PATTERN,
     SOURCE_STEPS,
     Citation,
     Drop,
@@ -34,23 +32,12 @@ from hiczarr.schema.store import (
     Unknown,
 )
 from hiczarr.store.addresses import locate, split_reference
-from hiczarr.store.draft import PENDING, Draft
+from hiczarr.store.draft import Draft
+from hiczarr.store.layout import PENDING, area_keys, area_of, finished_folders, folder_id
 from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Location, decode_group, encode_group
 from hiczarr.store.log import Log, in_format, record_key
 from hiczarr.store.reader import RunData, describe, is_intact
 
-_AREAS = {
-    "ingest": "cools",
-    "table": "tables",
-    "impute": "imputed",
-    "embed": "embeddings",
-    "classify": "models",
-    "reference": "models",
-    "predict": "predictions",
-    "cluster": "clusters",
-    "compare": "comparisons",
-}
-"""The top folder of each step's runs. Any other step's is its name."""
 _LOG_LOCK = threading.RLock()
 """Threads may commit to one open store."""
 
@@ -150,6 +137,20 @@ class Store:
                     "`hiczarr verify --repair` takes them back."
                 )
         return self
+
+    def require_complete(self) -> None:
+        """Refuse to go on without cells or labels whose record is lost, as a copy would."""
+        if not self.location.listable:
+            return
+        keys = (file.key for step in SOURCE_STEPS for file in self.location.list(area_of(step)))
+        folders = finished_folders(self.location, keys)
+        self.refresh()
+        for folder in set(folders) - self.retired:
+            if (run_id := folder_id(folder)) not in self._runs and not self.is_claimed(run_id):
+                raise DamageError(
+                    f"{folder} in {self.location} is a finished run with no record in the log. "
+                    "`hiczarr verify --repair` takes it back."
+                )
 
     def remove_if_unused(self) -> None:
         """Take back `create` after a first ingest that failed."""
@@ -352,7 +353,7 @@ class Store:
 
     def protect_cells(self) -> None:
         """Make the `.cool` files read-only, which format 1 did not."""
-        files = self.location.list(_AREAS["ingest"])
+        files = self.location.list(area_of("ingest"))
         self.location.protect(file.key for file in files if file.key.endswith(".cool"))
 
     def _add_groups(self, run: Run) -> None:
@@ -386,37 +387,6 @@ class Store:
                     self.retired.update(paths)
                     self._runs = {i: r for i, r in self._runs.items() if r.path not in self.retired}
         self._applied = len(self.records)
-
-
-def area_of(step: str) -> str:
-    return _AREAS.get(step, step)
-
-
-def finished_folders(location: Location, keys: Iterable[str]) -> list[str]:
-    """Among listed files, the run folders that have a manifest and are not waiting for a record.
-
-    Read the log after this call: a folder that it then lacks has lost its record.
-    """
-    folders = [
-        folder for key in keys if (folder := run_folder(key)) and key == f"{folder}/{METADATA}"
-    ]
-    return [
-        folder
-        for folder in folders
-        if location.size(f"{folder}/{PENDING}") is None and location.size(f"{folder}/{METADATA}")
-    ]
-
-
-def run_folder(key: str) -> str | None:
-    """The folder of the run, finished or not, that a file lies in."""
-    folder = "/".join(key.split("/")[:-1][:2])
-    return folder if re.fullmatch(RUN_PATH_PATTERN, folder) else None
-
-
-def area_keys(runs: Iterable[Run]) -> list[str]:
-    """The metadata of the empty groups at the top of a store that holds these runs."""
-    areas = {area for run in runs for area in ("log", run.path.partition("/")[0])}
-    return [f"{area}/{METADATA}" for area in sorted(areas)]
 
 
 def _decode_root(location: Location, data: bytes) -> Root:

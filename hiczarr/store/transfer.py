@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hiczarr.errors import DamageError, InputError
 from hiczarr.schema.store import FORMATS
+from hiczarr.store.layout import area_keys, run_folder
 from hiczarr.store.location import MAX_JSON_BYTES, METADATA, THREADS, Location, encode_group
 from hiczarr.store.log import in_format, record_key, record_numbers
 from hiczarr.store.reader import is_intact
 from hiczarr.store.revision import Contents, Piece
-from hiczarr.store.store import area_keys, run_folder
 
 
 def check_destination(destination: Location, contents: Contents) -> None:
@@ -69,12 +69,14 @@ def copy_files(
     destination.sync(key for key in keys if not salvage or destination.size(key) is not None)
 
 
-def copy_log(destination: Location, contents: Contents) -> None:
+def copy_log(destination: Location, contents: Contents, is_new: bool) -> None:
     """Records follow the data, and the root comes last: half a new copy never opens as a store."""
     try:
         check_destination(destination, contents)
         _write_log(destination, contents)
     except InputError:
+        if not is_new:
+            raise
         # Another copy is being made there. What this one holds must not be published with it.
         keys = [record_key(number) for number in record_numbers(destination)]
         log = b"".join(destination.get(key, MAX_JSON_BYTES) or b"" for key in keys)

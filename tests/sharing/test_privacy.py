@@ -187,7 +187,7 @@ def test_per_cell_results_come_along(donors, tmp_path, options):
 def test_renamed_cells_keep_their_data_and_lose_their_names(donors, tmp_path, cli, given):
     cells, copy = hiczarr.cells(donors), tmp_path / "copy.zip"
     names = pd.DataFrame({"cell": cells.cell, "alias": [f"n{n:02}" for n in range(1, 61)]})
-    names[::-1].to_csv(tmp_path / "names.csv", index=False)
+    names.iloc[::-1, ::-1].to_csv(tmp_path / "names.csv", index=False)
     hiczarr.cells(donors, cells=names)
     renaming = {"pattern": "n{n}", "table": tmp_path / "names.csv", "column": "alias"}[given]
     cli("copy", donors, copy, "--rename-cells", renaming, "--drop", "donor")

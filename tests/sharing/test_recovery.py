@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import hiczarr
+from hiczarr.schema.store import Drop
 from hiczarr.store.store import Store
 from tests.sharing.jobs import contents, flip, overwrite
 
@@ -41,6 +42,7 @@ def test_the_run_of_a_lost_newest_record_is_spared_and_taken_back(study, tmp_pat
     before = contents(study)
     lose_newest(study)
     assert "no record" in cli("verify", study, "--deep", fails=True).out
+    assert "no record" in cli("copy", study, tmp_path / "copy", fails=True).err
     assert "spared" in cli("gc", study, "--grace", "0", "--yes").out
     cli("verify", study, "--repair")
     assert contents(study) == before
@@ -92,6 +94,14 @@ def test_repair_keeps_what_cannot_be_made_again(atlas, analysed, cli, why, patte
     cli("gc", atlas, "--grace", "0", "--yes")
     assert "Files restored: 1" in cli("verify", atlas, "--restore-from", analysed).out
     assert contents(analysed).items() <= contents(atlas).items()
+
+
+def test_a_tagged_model_that_an_earlier_repair_dropped_comes_back(atlas, analysed, cli):
+    store = Store.open(atlas)
+    store.record(lambda: Drop(paths=(store.resolve("v1").path,)))
+    cli("gc", atlas, "--yes")
+    assert "Took back classify" in cli("verify", atlas, "--restore-from", analysed).out
+    assert contents(atlas) == contents(analysed)
 
 
 def test_repair_keeps_imported_scores_and_results_of_damaged_cells(atlas):

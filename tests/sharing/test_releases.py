@@ -137,3 +137,11 @@ def test_the_first_release_cannot_destroy_what_was_added(old_store, tmp_path):
     (old_store / "zarr.json").write_bytes(old_root)
     assert first_release("verify", "--repair").returncode
     assert Store.open(old_store).runs("phase")
+
+
+def test_the_lost_log_of_an_old_store_is_rebuilt(old_store, cli):
+    before = hiczarr.cells(old_store)
+    shutil.rmtree(old_store / "log")
+    cli("verify", old_store, "--repair")
+    assert hiczarr.cells(old_store).equals(before)
+    assert "Made" not in cli("embed", old_store, "--method", "pca", "--components", 3).err

@@ -17,7 +17,7 @@ from hiczarr.steps.admin.withdrawal import Renaming, withdrawn
 from hiczarr.steps.ingest.carrying import RemovedColumns
 from hiczarr.store.archive import Archive, pack
 from hiczarr.store.folder import Folder
-from hiczarr.store.location import Location
+from hiczarr.store.location import METADATA, Location
 from hiczarr.store.revision import Contents
 from hiczarr.store.store import Store, Where, location_of
 from hiczarr.store.transfer import check_destination, copy_files, copy_log
@@ -67,6 +67,8 @@ def copy(
         raise InputError("--exact leaves nothing out: omit --where, --rename-cells and --drop.")
     if name and withdrawing:
         raise InputError(f"--where and --rename-cells are for a whole store. Omit @{name}.")
+    if not name:
+        source.require_complete()
     if source.unknown:
         raise source.location.newer(f"Record {min(source.unknown)}")
     if drop and (absent := [column for column in drop if column not in Cells.of(source).columns]):
@@ -103,6 +105,7 @@ def _one_result(store: Store, name: str, removed: RemovedColumns, with_cells: bo
 def _copy(target: Location, contents: Contents, name: str) -> Copy:
     if isinstance(target, Folder):
         target.sole_writer = True
+    is_new = target.size(METADATA) is None
     check_destination(target, contents)
     sizes = [piece.file.size if piece.file else 0 for piece in contents.pieces.values()]
     needed, free = sum(sizes) - sum(file.size for file in target.list()), target.free_bytes()
@@ -115,7 +118,7 @@ def _copy(target: Location, contents: Contents, name: str) -> Copy:
         for moved, size in zip(copy_files(contents.pieces, target), sizes, strict=True):
             sent += moved
             advance(size)
-    copy_log(target, contents)
+    copy_log(target, contents, is_new)
     return Copy(name, len(contents.runs), len(sizes), sum(sizes), sent)
 
 

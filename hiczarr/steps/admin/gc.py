@@ -12,9 +12,9 @@ from hiczarr.errors import InputError, ResourceError
 from hiczarr.schema.base import Parameters, declared
 from hiczarr.schema.store import SOURCE_STEPS, Drop, Run
 from hiczarr.steps.admin.recovery import Unrecorded, obstacle, unrecorded_runs
-from hiczarr.store.draft import FOLDER
+from hiczarr.store.layout import UNFINISHED, area_of, folder_id, run_folder
 from hiczarr.store.location import Listed
-from hiczarr.store.store import Store, Where, area_of, run_folder
+from hiczarr.store.store import Store, Where
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -99,23 +99,24 @@ def _find(
 
     @cache
     def kind_of(folder: str) -> Kind | None:
-        area, _, name = folder.partition("/")
         if folder in live and folder not in dropping:
             return None
-        if any(name[:16] in entry.ids for entry in store.unknown.values()):
+        if any(folder_id(folder) in entry.ids for entry in store.unknown.values()):
             return "newer"
         if folder in dropping or folder in store.retired:
             return "dropped"
         if folder in lost:
             return "newer" if lost[folder].newer else "unrecorded"
-        return "unfinished" if area in areas else "newer"
+        return "unfinished" if folder.partition("/")[0] in areas else "newer"
 
     found: dict[tuple[str, Kind], list[Listed]] = defaultdict(list)
     for file in listing:
         folder = run_folder(file.key)
         if folder and (kind := kind_of(folder)):
             found[folder, kind].append(file)
-        elif re.search(rf"\.[0-9a-f]{{32}}\.partial$|/{FOLDER}/(\d+-\d+-\d+|record)$", file.key):
+        elif re.search(
+            rf"\.[0-9a-f]{{32}}\.partial$|/{UNFINISHED}/(\d+-\d+-\d+|record)$", file.key
+        ):
             found[folder or ".", "leftover"].append(file)
     return found
 

@@ -9,10 +9,12 @@ from hiczarr.errors import DamageError, NewerError
 from hiczarr.schema.cells import TableParameters
 from hiczarr.schema.ingest import BatchCells
 from hiczarr.schema.store import SOURCE_STEPS, Manifest, Reuse, Run, Tag
+from hiczarr.store.layout import finished_folders, folder_id
 from hiczarr.store.location import MAX_JSON_BYTES, METADATA, Listed, Location, decode_group
 from hiczarr.store.log import decode_record, follows, record_key, record_numbers
 from hiczarr.store.reader import describe
-from hiczarr.store.store import Store, finished_folders
+from hiczarr.store.revision import stored_pieces
+from hiczarr.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Unrecorded:
 
     @property
     def id(self) -> str:
-        return self.path.partition("/")[2][:16]
+        return folder_id(self.path)
 
 
 def unrecorded_runs(store: Store, files: Iterable[Listed]) -> list[Unrecorded]:
@@ -42,7 +44,7 @@ def unrecorded_runs(store: Store, files: Iterable[Listed]) -> list[Unrecorded]:
 
 
 def _read(store: Store, path: str, finished: float) -> Unrecorded:
-    key, run_id = f"{path}/{METADATA}", Unrecorded(path, finished, None).id
+    key, run_id = f"{path}/{METADATA}", folder_id(path)
     if any(run_id in entry.ids for entry in store.unknown.values()):
         return Unrecorded(path, finished, None, newer=True)
     try:
@@ -60,6 +62,10 @@ def _read(store: Store, path: str, finished: float) -> Unrecorded:
         redacted=manifest.redacted,
         recovered=True,
     )
+    if run.step == "embed" and not run.summary:  # A manifest of format 1 has none.
+        with suppress(DamageError):
+            cells, components = store.read(run).grid("scores").shape
+            run = run.model_copy(update={"summary": {"cells": cells, "components": components}})
     sound = run.redacted or run.id == run.recipe.id
     return Unrecorded(path, finished, run if sound else None, newer=run.recipe.is_newer)
 
@@ -165,3 +171,14 @@ def restore_newest(store: Store, other: Store, lost: Iterable[Unrecorded]) -> in
     store.location.sync(keys)
     store.refresh()
     return len(keys)
+
+
+def restore_tagged(store: Store, other: Store) -> Iterator[Run]:
+    """Bring back the tagged results that a repair by hiczarr 0.1 dropped."""
+    for run_id in sorted(set(store.tags.values())):
+        run = other.find(run_id)
+        if run and not run.redacted and not store.find(run_id):
+            draft = store.begin(run.recipe)
+            for name, piece in stored_pieces(other.read(run)).items():
+                draft.write_file(name, piece.read())
+            yield store.commit(draft.finish(run.recipe, run.summary))

@@ -12,10 +12,11 @@ from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.schema.base import Document, declared
 from hiczarr.schema.store import SOURCE_STEPS, Citation, Drop, File, Run, Tag, Unknown
 from hiczarr.steps.admin import recovery
+from hiczarr.store.layout import area_keys
 from hiczarr.store.location import METADATA, encode_group, is_group
 from hiczarr.store.reader import RunData, check_length
 from hiczarr.store.revision import stored_pieces
-from hiczarr.store.store import Store, area_keys, location_of
+from hiczarr.store.store import Store, location_of
 from hiczarr.store.transfer import copy_files
 
 _FILES_PER_TASK = 64
@@ -40,7 +41,7 @@ class Verification:
     dropped: tuple[Run, ...] = ()
     """Damaged results that a repair gave up. The command that made one makes it again."""
     recovered: tuple[Run, ...] = ()
-    """Finished runs whose lost records a repair wrote again."""
+    """Runs that a repair has recorded again."""
     kept: dict[str, str] = field(default_factory=dict)
     """By id, why a repair did not drop a damaged run."""
     newer: tuple[Problem, ...] = ()
@@ -75,15 +76,16 @@ def verify(
     except DamageError as error:
         return Verification(0, 0, (Problem(None, str(error)),), restored)
     mending = repair or other is not None
+    recovered = tuple(recovery.restore_tagged(opened, other)) if other else ()
     with Job.start(opened, dask_scheduler, memory, workers=workers) as job:
         found = _inspect(job, deep or mending)
-        if repair:
+        if repair and location.writable:
             opened.protect_cells()
         if found.ok or not mending:
-            return replace(found, restored=restored)
+            return replace(found, restored=restored, recovered=recovered)
         if other:
             restored += recovery.restore_newest(opened, other, _unrecorded(opened))
-        recovered = tuple(recovery.take_back(opened, _unrecorded(opened)))
+        recovered += tuple(recovery.take_back(opened, _unrecorded(opened)))
         restored += _restore_groups(opened)
         if other:
             restored += _restore(opened, _damaged(opened, _inspect(job, deep=True)), other)

@@ -17,8 +17,7 @@ from hiczarr.steps.admin import redaction
 from hiczarr.steps.ingest.carrying import (
     carried_batch,
     carried_exclusions,
-    carried_result,
-    per_cell_runs,
+    carried_results,
     without_command,
 )
 from hiczarr.store.revision import Contents, Revision
@@ -46,13 +45,15 @@ def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents
             contents.add(_origin(store, like), revision, like)
         ids[like.id] = revision.recipe.id
 
-    batches, results = [batch for batch in cells.batches if len(batch.kept)], per_cell_runs(store)
+    batches = [batch for batch in cells.batches if len(batch.kept)]
     for batch in batches:
         anonymous = not renamed.keys().isdisjoint(batch.cells.names)
         revision = carried_batch(store, batch, renamed, anonymous=anonymous)
         revision.remove(
             "skipped"
         )  # Whose cells the files that could not be read were is not known.
+        digests = {name: d for name, d in revision.recipe.digests.items() if name != "(skipped)"}
+        revision.recipe = revision.recipe.but(digests=digests)
         add(revision, batch.run)
 
     clusters = cluster_columns(store)
@@ -61,16 +62,14 @@ def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents
         for name in cells.columns
         if name not in drop and name not in clusters
     }
-    if columns:
+    if columns := {name: values for name, values in columns.items() if values}:
         add(redaction.table_revision(TableChange(values=columns)), store.runs("table")[-1])
     if rules := store.runs("qc"):
         reasons = carried_exclusions(store, cells, dict(zip(cells.names, names, strict=True)), drop)
         add(redaction.rules_revision(cells.rules, reasons), rules[-1])
 
-    for batch in batches:
-        for run in results[batch.run.id]:
-            if result := carried_result(store, run, batch, ids):
-                add(result, run)
+    for run, revision in carried_results(store, {ids[batch.run.id]: batch for batch in batches}):
+        add(revision, run)
     for run in store.runs("reference"):  # Made from bulk data.
         contents.record(_origin(store, run), run)
         contents.hold(store, run)
@@ -119,14 +118,17 @@ def _new_names(cells: Cells, everyone: Cells, renaming: Renaming) -> dict[str, s
     }
     if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise InputError(f"--rename-cells would give several cells the name {twice[0]!r}.")
-    if unchanged := [repr(old) for old in cells.names if not news.get(old)]:
+    unchanged = [repr(old) for old in cells.names if not news.get(old)]
+    if len(unchanged) == len(cells):
+        raise InputError("--rename-cells has no new name for any of the chosen cells.")
+    if unchanged:
         logger.warning("--rename-cells has no new name for %s.", listed(unchanged))
     return {old: new for old, new in names.items() if old != new}
 
 
 def _read_names(path: Path, everyone: Cells) -> dict[str, str]:
-    """Old names in the first column and new ones in the second, with or without headings."""
-    from hiczarr.formats.tables import read_rows
+    """A column of old names and one of new ones, with or without headings."""
+    from hiczarr.formats.tables import Row, read_rows
 
     if not path.exists():
         raise InputError(
@@ -134,6 +136,9 @@ def _read_names(path: Path, everyone: Cells) -> dict[str, str]:
             "table of old and new names, a column of new names, or a pattern such as 'cell_{n}'."
         )
     rows, known = read_rows(path), set(everyone.names)
+    olds = [sum(bool(known.intersection(row.fields[n : n + 1])) for row in rows) for n in (0, 1)]
+    if olds[1] > olds[0]:
+        rows = [Row(line, [*fields[1::-1], *fields[2:]]) for line, fields in rows]
     first = next((n for n, row in enumerate(rows[:10]) if known.intersection(row.fields[:1])), None)
     if first is None:
         raise InputError(f"{path} names no cell in its first column, where the old names belong.")

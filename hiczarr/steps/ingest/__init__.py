@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from hiczarr.dataset.table import read_table
 from hiczarr.errors import InputError
-from hiczarr.execution.job import Memory, Scheduler, Where, Workers
+from hiczarr.execution.job import Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.contacts.layouts import format_named
 from hiczarr.genome import parse_size
 from hiczarr.schema.cells import Preset, RuleChange
@@ -17,6 +18,7 @@ from hiczarr.schema.ingest import IngestParameters, NameFrom, Triangles
 from hiczarr.steps.ingest.flow import Request, SideFiles, run_ingest
 from hiczarr.steps.ingest.genomes import resolve_resolution, stated_genome
 from hiczarr.steps.ingest.result import Ingestion
+from hiczarr.store.addresses import is_store
 from hiczarr.store.store import Store
 
 if TYPE_CHECKING:
@@ -75,7 +77,7 @@ def ingest(
 
     Args:
         store: The store's path or URL.
-        inputs: Files, folders or globs; `-` is standard input.
+        inputs: Files, folders or globs; `-` is standard input. Or other stores, to merge them.
         genome: An assembly such as `hg19`, or a file of chromosome sizes. By default the
             store's, or else the one in the files' headers.
         resolution: The size of a bin. By default the store's, or else 1 Mb.
@@ -156,6 +158,12 @@ def ingest(
         files=SideFiles(*map(_path, (file_list, barcodes, fends, bins, genome, cells))),
         blacklists=list(filter(None, map(_path, _listed(blacklist or ())))),
     )
+    if any(map(is_store, request.inputs)):
+        from hiczarr.steps.ingest.merging import merge
+
+        start = partial(Job.start, dask_scheduler=dask_scheduler, memory=memory, workers=workers)
+        size = None if resolution is None else request.parameters.resolution
+        return merge(store, existing, request, size, start, dry_run)
     return run_ingest(store, existing, request, dask_scheduler, memory, workers, dry_run)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from hiczarr.dataset.conditions import Condition
 from hiczarr.dataset.names import file_names
 from hiczarr.schema.cells import TableChange, TableParameters
 from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
-from hiczarr.schema.store import SOURCE_STEPS, Origin, Recipe, Record, Run, Uses, digest_of
+from hiczarr.schema.store import Origin, Recipe, Record, Run, Uses, digest_of
 from hiczarr.store.chunks import Grid, array_metadata
 from hiczarr.store.location import METADATA
 from hiczarr.store.reader import RunData
@@ -118,7 +117,7 @@ def carried_batch(
     cools = [revision.pieces[file] for file in batch.cells.files]
     for file in stored.files:
         del revision.pieces[file]
-    _take_rows(revision, data, batch)
+    _take_rows(revision, data, batch.kept, batch.size)
     revision.pieces.update(zip(files, cools, strict=True))
     revision.put(batch.cells.model_copy(update={"names": names, "files": files}))
 
@@ -152,52 +151,43 @@ def _sources_of(sources: Sources, rows: np.ndarray) -> Sources:
     return sources.model_copy(update=columns | {"of_cell": of_cell})
 
 
-def per_cell_runs(store: Store) -> dict[str, list[Run]]:
-    """By ingest, the results in which each cell's rows depend on that cell alone."""
-    batch_of = {run.id: run.id for run in store.runs("ingest")}
-    found: dict[str, list[Run]] = {run_id: [] for run_id in batch_of}
-    for record in store.lineage(run.id for run in store.runs()):
-        run = store.find(getattr(record.entry, "id", ""))
-        if not run or run.step in SOURCE_STEPS or run.recipe.is_newer:
+def carried_results(store: Store, batches: Mapping[str, Batch]) -> Iterator[tuple[Run, Revision]]:
+    """The chosen cells' part of each result in which a cell's rows depend on that cell alone.
+
+    `batches` has the chosen cells of each ingest, by the id that they have in the other store.
+    """
+    new_ids = {batch.run.id: run_id for run_id, batch in batches.items()}
+    for run in store.runs():
+        uses, inputs = run.recipe.uses, run.recipe.inputs
+        wanted = [new_ids[old] for old in inputs.get("cells", ()) if old in new_ids]
+        # A subset's run says which cells it has. One that was fitted has read their quality too.
+        if not wanted or len(inputs) > 1 or (uses and uses.qc) or run.recipe.is_newer:
             continue
-        uses, batches = run.recipe.uses, {batch_of.get(parent) for parent in run.recipe.parents}
-        # One that was made for a subset says which of its batch's cells it has, and no more.
-        partial_run = uses and uses.subset and not uses.qc and "cells" in run.recipe.inputs
-        if (partial_run or not uses) and len(batches) == 1 and (batch := batches.pop()):
-            batch_of[run.id] = batch
-            found[batch].append(run)
-    return found
+        held = batches_of(store, uses) if uses else [_all_of(store, i) for i in inputs["cells"]]
+        rows = rows_among([batches[run_id] for run_id in wanted], held)
+        if rows.min() < 0:
+            continue
+        revision = Revision.of(store, run)
+        revision.edit_documents(partial(_recounted, len(rows)))
+        _take_rows(revision, store.read(run), rows, sum(len(batch.kept) for batch in held))
+        revision.recipe = run.recipe.but(inputs={"cells": tuple(wanted)}, uses=None)
+        revision.summary = _recounted(len(rows), run.summary)
+        yield run, revision
 
 
-def carried_result(store: Store, run: Run, batch: Batch, ids: Mapping[str, str]) -> Revision | None:
-    """The chosen cells' part of a per-cell run, if it has them all. `ids` renames its inputs."""
-    if not ids.keys() >= set(run.recipe.parents):
-        return None
-    if run.recipe.uses:
-        held = batches_of(store, run.recipe.uses)
-        batch = replace(batch, kept=rows_among([batch], held), size=len(held[0].kept))
-        if batch.kept.min() < 0:
-            return None
-    revision, count = Revision.of(store, run), len(batch.kept)
-
-    def recounted(fields: dict[str, Any]) -> dict[str, Any]:
-        """A summary, or a layout that says how many cells a run and a chunk have."""
-        limited = [name for name in ("cells", "block") if isinstance(fields.get(name), int)]
-        return fields | {name: min(fields[name], count) for name in limited}
-
-    revision.edit_documents(recounted)
-    _take_rows(revision, store.read(run), batch)
-    inputs = {role: tuple(map(ids.__getitem__, old)) for role, old in run.recipe.inputs.items()}
-    revision.recipe, revision.summary = (
-        run.recipe.but(inputs=inputs, uses=None),
-        recounted(run.summary),
-    )
-    return revision
+def _all_of(store: Store, run_id: str) -> Batch:
+    return batches_of(store, Uses(batches=(run_id,)))[0]
 
 
-def _take_rows(revision: Revision, data: RunData, batch: Batch) -> None:
+def _recounted(count: int, fields: dict[str, Any]) -> dict[str, Any]:
+    """A summary, or a layout that says how many cells a run and a chunk have."""
+    limited = [name for name in ("cells", "block") if isinstance(fields.get(name), int)]
+    return fields | {name: min(fields[name], count) for name in limited}
+
+
+def _take_rows(revision: Revision, data: RunData, kept: np.ndarray, size: int) -> None:
     """Cut each array down to the chosen cells. Its chunks are made when they are read."""
-    if len(batch.kept) == batch.size:
+    if len(kept) == size:
         return
     arrays = [name for name in data.array_names() if not name.startswith(_SHARED)]
     revision.remove(*arrays)
@@ -205,14 +195,14 @@ def _take_rows(revision: Revision, data: RunData, batch: Batch) -> None:
         if _SPARSE in name.split("/")[-2:-1]:
             continue
         old = data.grid(name)
-        if old.shape[:1] != (batch.size,):
+        if old.shape[:1] != (size,):
             raise data.location.damaged(f"{data.path}/{name}", "has no row for each cell")
         row = old.shape[1:]
         step = max(1, old.chunk_bytes // max(1, old.dtype.itemsize * int(np.prod(row))))
-        blocks = np.split(batch.kept, range(step, len(batch.kept), step))
-        metadata = array_metadata((len(batch.kept), *row), (step, *row), old.dtype, old.compressed)
+        blocks = np.split(kept, range(step, len(kept), step))
+        metadata = array_metadata((len(kept), *row), (step, *row), old.dtype, old.compressed)
         revision.pieces[f"{name}/{METADATA}"], grid = Piece.of(metadata), Grid.declared(metadata)
-        for (key, _, _), rows in zip(grid.cover(0, len(batch.kept)), blocks, strict=False):
+        for (key, _, _), rows in zip(grid.cover(0, len(kept)), blocks, strict=False):
             revision.pieces[f"{name}/{key}"] = Piece(partial(_chunk, data, name, grid, rows))
         group = name.removesuffix("bits") + _SPARSE
         if name.endswith("/bits") and data.has(group):
