@@ -203,7 +203,8 @@ class Subject:
         """A column of the cell table. One of many different numbers is a measure."""
         rows, cells = self.cells.groups(name), len(self.cells)
         fractions = any("." in value for value in rows if value)
-        if len(rows) > MAX_GROUPS or (fractions and name not in cluster_columns(self.store)):
+        many = len(rows) > min(MAX_GROUPS, cells / 2)
+        if (many or fractions) and name not in cluster_columns(self.store):
             values = np.full(cells, np.nan)
             with suppress(ValueError):
                 for value, having in rows.items():

@@ -18,7 +18,7 @@ POSITION = 20
 _PREVIEW_CELLS = 1000
 _LEAST_PREVIEWED = 4
 _LEAST_LAID_OUT = 20
-_UMAP = "For display, the cells' nearest-neighbour graph was laid out by igraph's UMAP."
+_UMAP = "The cells' nearest-neighbour graph was laid out by UMAP, as igraph implements it."
 
 
 def sections(subject: Subject) -> Iterator[Section]:
@@ -43,6 +43,10 @@ def sections(subject: Subject) -> Iterator[Section]:
             f"The store holds no embedding, so {which} {count:,} usable cells were embedded for "
             "this report alone. `hiczarr embed` makes one of every cell and keeps it."
         )
+        if count:
+            section.methods.append(
+                f"For display, {count:,} cells were embedded by hiczarr's default (multiview) method."
+            )
     if scores.size and _present(scores).any():
         scores = np.where(_present(scores)[:, None], scores, np.nan)
         views = [View("component", scores[:, :MAX_COMPONENTS])]

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from matplotlib.colors import Normalize
 
-from hiczarr.dataset.cells import group_rows, step_columns
+from hiczarr.dataset.cells import group_rows
 from hiczarr.dataset.rows import in_blocks
 from hiczarr.dataset.subject import Subject
 from hiczarr.genome import spaced_size
@@ -107,7 +107,8 @@ def _mean(scores: Scores, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 def _cycle(subject: Subject, scores: Scores) -> Section:
     section, cells = score_section(subject, scores, "cycle", "Cell cycle"), subject.cells
     shares = scores.observed()[:, :2]
-    title = "phase" if "phase" in step_columns(subject.store, "score") else "scored phase"
+    written = (name for name in subject.columns_of(scores.run) if name.startswith("phase"))
+    title = next(written, "phase_scored" if "phase" in cells.columns else "phase")
     called = Groups.of(title, group_rows(phases(*shares.T)), len(cells), PHASES, "no phase")
     rows = np.flatnonzero(subject.usable & (called.codes >= 0))
     if not len(rows):

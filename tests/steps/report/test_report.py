@@ -404,3 +404,38 @@ def test_a_store_of_the_first_format_gets_a_whole_page():
     report = hiczarr.report(Path(__file__).parents[2] / "archives" / "format-1.zip", **QUICK)
     assert {"embedding", "confusion", "cluster-sizes", "mean-maps"} <= report.figures.keys()
     assert "names the right one" in said(report)
+
+
+def test_scores_top_genes_and_phases_are_those_that_the_verbs_give(study, simulated, tmp_path):
+    sizes = pd.read_csv(simulated / "chrom.sizes", sep="\t", header=None).to_numpy()
+    genes = [
+        (name, start + 1000, start + length, f"{name}_{start // 10**6}_{kind}")
+        for name, size in sizes
+        for start in range(0, size - 10**6, 10**6)
+        for kind, length in (("short", 5000), ("long", 90_000))
+    ]
+    pd.DataFrame(genes).to_csv(tmp_path / "genes.bed", sep="\t", header=False, index=False)
+    track = (
+        pd.DataFrame(genes[::2]).iloc[:, :3].assign(value=np.sin(np.arange(len(genes) // 2) / 3))
+    )
+    track.to_csv(tmp_path / "track.bedgraph", sep="\t", header=False, index=False)
+    files = {"genes": tmp_path / "genes.bed", "track": tmp_path / "track.bedgraph"}
+    scores = hiczarr.score(study, kind="compartments", **files, **SYNC)
+    cycle = hiczarr.score(study, kind="cycle", **SYNC)
+    hiczarr.export(study, to="markers", by="label", out=tmp_path / "markers", **SYNC)
+    report, labels = hiczarr.report(study, **SYNC), hiczarr.cells(study).label
+
+    on_first = (scores.features.chrom == "chr1").to_numpy()
+    means = pd.DataFrame(scores.observed()[:, on_first]).groupby(labels.to_numpy()).mean()
+    shown = report.figures["compartments"].axes[0].images[0].get_array()
+    assert np.allclose(shown.filled(np.nan), means, atol=1e-5, equal_nan=True)
+
+    exported = pd.read_csv(tmp_path / "markers" / "genes.tsv", sep="\t").query("effect > 0")
+    named = [name.get_text() for name in report.figures["top-genes"].axes[0].get_xticklabels()]
+    firsts = exported[exported.gene.str.endswith("long")].groupby("group").gene.first()
+    assert set(firsts) <= set(named) <= set(exported.gene)
+    assert not any(name.endswith("short") for name in named)
+
+    bars = report.figures["phases"].axes[0].patches
+    assert [bar.get_width() for bar in bars] == list(cycle.counts.values())
+    assert {"phase", "near_share", "cycle_order"} <= set(titles(report))
