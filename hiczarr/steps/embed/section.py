@@ -45,7 +45,7 @@ def sections(subject: Subject) -> Iterator[Section]:
         )
         if count:
             section.methods.append(
-                f"For display, {count:,} cells were embedded by hiczarr's default (multiview) method."
+                f"For display, {count:,} cells were embedded by hiczarr's multiview method."
             )
     if scores.size and _present(scores).any():
         scores = np.where(_present(scores)[:, None], scores, np.nan)

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
-from pandas import DataFrame
+from pandas import DataFrame, concat
 
 from hiczarr.dataset.cells import cluster_columns
 from hiczarr.dataset.subject import Subject
@@ -17,8 +17,9 @@ from hiczarr.reporting.content import Entry, Plot, Section, Table, Value
 from hiczarr.reporting.figures import matrix
 from hiczarr.reporting.palette import FAINT
 from hiczarr.steps.markers import MIN_CELLS, MarkerParameters, Markers, find_markers
+from hiczarr.steps.markers.naming import GeneTests
 from hiczarr.steps.markers.scores import MIN_EFFECT, differences
-from hiczarr.steps.score import stored_scores
+from hiczarr.steps.score import compartment_resolution, stored_scores
 from hiczarr.steps.score.result import Scores
 from hiczarr.steps.score.section import score_section
 from hiczarr.text import counted, listed, percent
@@ -39,59 +40,62 @@ def sections(subject: Subject) -> Iterator[Section]:
     compartments, bodies = (
         stored_scores(subject.store, kind) for kind in ("compartments", "genes")
     )
-    if bodies and not sought:
-        yield score_section(subject, bodies, "genes", "Genes")  # So that the provenance has them.
-    elif sought and (scores := bodies or compartments):
-        yield _differences(subject, scores, rows)
+    annotated = next((s for s in (bodies, compartments) if s and s.annotation.genes), None)
+    if annotated and (sought or bodies):
+        section = score_section(subject, annotated, "genes", "Genes")
+        yield _differential(subject, section, annotated, rows) if sought else section
+    elif compartments and sought:
+        section = score_section(subject, compartments, "differential", "Differential bins")
+        yield _differential(subject, section, compartments, rows)
     if sought:
         yield _markers(subject, rows)
 
 
-def _differences(subject: Subject, scores: Scores, rows: dict[str, np.ndarray]) -> Section:
-    """Each group's top genes; or its top bins, if its compartments were scored with no genes."""
-    by_body, by = scores.parameters.kind == "genes", subject.groups.title
-    genes = None if by_body else scores.annotation.genes
-    noun = "gene" if by_body or genes else "bin"
-    key, title = ("genes", "Genes") if noun == "gene" else ("differential", "Differential bins")
-    section = score_section(subject, scores, key, title)
-    if not by_body:
-        section.introduction = (
-            "Each gene is judged by the compartment scores of its bins."
-            if genes
-            else "`hiczarr score --kind compartments --genes FILE` would name the genes in them."
-        )
-    section.introduction += (
-        f" Each value of {by!r} is tested against the others, in {subject.sampled}."
-        + _caveat(subject)
-    )
+def _differential(
+    subject: Subject, section: Section, scores: Scores, rows: dict[str, np.ndarray]
+) -> Section:
+    """Each group's top genes, as `export` tests them; or its top bins, if there are no genes."""
+    genes, by, rate = scores.annotation.genes, subject.groups.title, MarkerParameters().fdr
+    noun = "gene" if genes else "bin"
     try:
-        found = differences(subject.job, scores, rows, genes)
+        if genes:
+            tests = GeneTests.of(subject.job, rows, genes).tests
+        else:
+            tests = {"compartment": differences(subject.job, scores, rows)}
     except (InputError, ResourceError) as error:
         section.find(f"Differential {noun}s were not computed. {error}")
         return section
-    rate = MarkerParameters().fdr
+    section.introduction = (
+        f"Each {noun} is judged by its {listed(map(repr, tests))} score{'s' * (len(tests) > 1)}, in "
+        f"each value of {by!r} against the others. Tested in {subject.sampled}.{_caveat(subject)}"
+        + " `hiczarr score --kind compartments --genes FILE` would name the genes."
+        * (not genes)
+    )
     section.methods.append(
         f"Differential {noun}s had a Cohen's d of at least {MIN_EFFECT:g} between one group and "
-        f"the others, at a Benjamini-Yekutieli false discovery rate of {rate:g} by both Welch's "
-        f"and Student's test, in {subject.sampled}."
+        f"the others in their {' or '.join(tests)} score, at a Benjamini-Yekutieli false discovery "
+        f"rate of {rate:g} by both Welch's and Student's test, in {subject.sampled}."
     )
-    table = found.table(rate).query("effect > 0")
-    higher = _one_for_each_bin(table, scores.parameters.resolution).groupby("group", sort=False)
-    top = higher.head(int(np.clip(_MOST_GENES // len(rows), 1, 8)))
-    if not len(top):
+    parts = [test.table(rate).assign(score=name) for name, test in tests.items()]
+    table = concat(parts, ignore_index=True).query("effect > 0")
+    if not len(table):
         section.find(f"No {noun} scores higher in one value of {by!r} than in the others.")
         return section
-    firsts = (
-        f"{listed(part['name'][:3])} for {group}"
-        for group, part in top.groupby("group", sort=False)
-    )
+    table = table.iloc[np.lexsort((-table["effect"], table["group"].map([*rows].index)))]
+    table = table.drop_duplicates(["group", "name"], ignore_index=True)
+    size = compartment_resolution(subject.store.resolution) if genes else 1
+    higher = _one_for_each_bin(table, size).groupby("group", sort=False)
+    firsts = (f"{listed(part['name'][:3])} for {group}" for group, part in higher)
     named = "; ".join(islice(firsts, 6)) + "; and so on" * (higher.ngroups > 6)
     section.find(f"The top {noun}s of each value of {by!r} are {named}.")
 
-    names = list(dict.fromkeys(top["name"]))
-    effects = found.effect[:, found.features.index.get_indexer(names)]
+    top = higher.head(int(np.clip(_MOST_GENES // len(rows), 1, 8))).drop_duplicates("name")
+    effects = [
+        tests[score].effect[:, tests[score].features.index.get_loc(name)]
+        for name, score in zip(top["name"], top["score"], strict=True)
+    ]
     limit, titles = float(top["effect"].max()), (by, noun, "effect size (Cohen's d)")
-    draw = partial(matrix, effects, found.groups, names, titles, (-limit, limit))
+    draw = partial(matrix, np.transpose(effects), [*rows], [*top["name"]], titles, (-limit, limit))
     caption = "Red is a higher score in that group than in the other cells, and blue a lower."
     lines: list[list[Entry]] = [
         [group, int((table["group"] == group).sum()), ", ".join(part["name"][:_LISTED_GENES])]
@@ -102,19 +106,21 @@ def _differences(subject: Subject, scores: Scores, rows: dict[str, np.ndarray]) 
             row.group,
             row.name,
             _interval(row.chrom, row.start, row.end),
+            row.score,
             *_statistics(row.effect, row.fdr),
         ]
         for row in higher.head(_LISTED_GENES).itertuples()
     ]
     every = (
         "By effect size."
-        + " Genes in one bin score alike, so only the longest is named." * (noun == "gene")
+        + " Genes in one bin score alike, so only the longest is named." * bool(genes)
         + f" `hiczarr export --to markers` writes every {noun}, from every cell."
     )
+    header = [by, noun, "position", "score", "effect", "FDR"]
     section.blocks += [
         Plot(f"top-{noun}s", f"Top {noun}s by {by}", caption, draw),
         Table(f"The {noun}s that score higher", [by, "how many", f"top {noun}s"], lines, every),
-        Table("Their effects", [by, noun, "position", "effect", "FDR"], details, folded=True),
+        Table("Their effects", header, details, folded=True),
     ]
     return section
 
