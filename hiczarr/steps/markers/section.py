@@ -66,10 +66,10 @@ def _differential(
         section.find(f"Differential {noun}s were not computed. {error}")
         return section
     section.introduction = (
-        f"Each {noun} is judged by its {listed(map(repr, tests))} score{'s' * (len(tests) > 1)}, in "
-        f"each value of {by!r} against the others. Tested in {subject.sampled}.{_caveat(subject)}"
-        + " `hiczarr score --kind compartments --genes FILE` would name the genes."
-        * (not genes)
+        f"Each {noun} is judged by its {listed(map(repr, tests))} score{'s' * (len(tests) > 1)}, "
+        f"in each value of {by!r} against the others. Tested in {subject.sampled}."
+        + _caveat(subject)
+        + " `hiczarr score --kind compartments --genes FILE` would name the genes." * (not genes)
     )
     section.methods.append(
         f"Differential {noun}s had a Cohen's d of at least {MIN_EFFECT:g} between one group and "
