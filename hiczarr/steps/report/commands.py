@@ -32,6 +32,7 @@ from hiczarr.text import visible
 
 _MEANINGS = {
     "INPUT": "the input files",
+    "STORES": "the stores that were merged",
     "SIZES_FILE": "the file of chromosome sizes",
     "TABLE": "the table that was given from Python (`hiczarr cells --out` writes its values)",
     "SCORES_FILE": "the imported embedding",
@@ -39,7 +40,7 @@ _MEANINGS = {
     "COLUMN": "a column that was dropped",
     "CONDITION": "a condition on a column that was dropped",
 }
-_FRAME = "the frame"
+_FRAME, _MERGE = "the frame", "merged stores"
 _COLUMN_OPTIONS = ("--label", "--sublabel", "--folds-from", "--batch", "--column", "--by")
 _CONDITION_OPTIONS = ("--where", "--exclude", "--include")
 _ROLES = {"projection": "embedding"}
@@ -61,6 +62,8 @@ class Script:
     def __init__(self, subject: Subject, store: str, records: Sequence[Record]) -> None:
         self._subject, self._store = subject, store
         self._uses = Counter[str]()
+        batches = subject.store.runs("ingest")
+        self._merged = {cited for run in batches for cited in run.recipe.inputs.get("merged", ())}
         self.placeholders: dict[str, str] = {}
         self.lines: list[str] = []
         for record in filter(self._is_needed, records):
@@ -75,6 +78,8 @@ class Script:
     def _is_needed(self, record: Record) -> bool:
         """No result depends on a change that only added, or removed, columns that are gone."""
         entry = record.entry
+        if isinstance(entry, Citation) and entry.id in self._merged:
+            return False  # It was made in another store.
         if not isinstance(entry, Run | Citation) or entry.recipe.step != "table":
             return True
         given: Any = entry.recipe.parameters
@@ -112,6 +117,9 @@ class Script:
             case Run() | Citation() as entry if entry.recipe.step == "table":
                 if options := self._table_options(entry):
                     yield ["hiczarr", "cells", self._store, *_as_words(options)]
+            case Run(recipe=recipe) if "merged" in recipe.inputs:
+                size = ["--resolution", str(recipe.parameters["resolution"])]
+                yield ["hiczarr", "ingest", self._store, self._placeholder("STORES"), *size]
             case Run() | Citation() as entry if entry.recipe.step in VERBS:
                 step = entry.recipe.step
                 accepted = inspect.signature(
@@ -129,9 +137,9 @@ class Script:
 
     def _table_options(self, entry: Run | Citation) -> dict[str, Any]:
         given: Any = entry.recipe.parameters
-        if "values" in entry.recipe.inputs or given["source"] == "ingest":
-            return {}  # The command of the run that wrote the column writes it again.
         source = entry.summary.get("from", given["source"])
+        if "values" in entry.recipe.inputs or source in ("ingest", _MERGE):
+            return {}  # The command of the run that wrote the column writes it again.
         options: dict[str, Any] = {"drop": given["removed"]}
         if set(given["columns"]) - self._subject.dropped:
             named = source not in (_FRAME, "cells")

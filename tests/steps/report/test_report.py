@@ -439,3 +439,16 @@ def test_scores_top_genes_and_phases_are_those_that_the_verbs_give(study, simula
     bars = report.figures["phases"].axes[0].patches
     assert [bar.get_width() for bar in bars] == list(cycle.counts.values())
     assert {"phase", "near_share", "cycle_order"} <= set(titles(report))
+
+
+def test_the_commands_of_a_merged_store_merge_it_again(cli, study, tmp_path, monkeypatch):
+    batch, parts = hiczarr.cells(study).batch.iloc[0], [tmp_path / "a.zarr", tmp_path / "b.zarr"]
+    for part, relation in zip(parts, ("=", "!="), strict=True):
+        hiczarr.copy(study, part, where=f"batch{relation}{batch}")
+    hiczarr.ingest(tmp_path / "merged.zarr", parts, **SYNC)
+    lines = commands(hiczarr.report(tmp_path / "merged.zarr", **QUICK))
+    (tmp_path / "again").mkdir()
+    monkeypatch.chdir(tmp_path / "again")
+    for line in lines:
+        cli(*shlex.split(line.replace("STORES", shlex.join(map(str, parts))))[1:])
+    assert_same_runs(tmp_path / "merged.zarr", "merged.zarr")
