@@ -42,7 +42,11 @@ def check_destination(destination: Location, contents: Contents) -> None:
 
 
 def copy_files(
-    pieces: Mapping[str, Piece], destination: Location, *, salvage: bool = False
+    pieces: Mapping[str, Piece],
+    destination: Location,
+    *,
+    salvage: bool = False,
+    read_back: bool = True,
 ) -> Iterator[int]:
     """Give the destination each file that it lacks or has damaged. Yields the bytes sent.
 
@@ -55,7 +59,7 @@ def copy_files(
         if is_intact(destination, key, file):
             return 0
         try:
-            _replace(destination, key, read())
+            _replace(destination, key, read(), read_back)
         except DamageError:
             if salvage:
                 return 0
@@ -100,8 +104,8 @@ def _write_log(destination: Location, contents: Contents) -> None:
         destination.sync([key, *groups] if number == 1 else [key])
 
 
-def _replace(location: Location, key: str, data: bytes) -> None:
+def _replace(location: Location, key: str, data: bytes, read_back: bool = True) -> None:
     if not location.create(key, data) and location.get(key) != data:
         location.replace(key, data)
-    if location.get(key) != data:
+    if read_back and location.get(key) != data:
         raise location.damaged(key, "does not read back as it was written")

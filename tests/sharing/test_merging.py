@@ -180,3 +180,16 @@ def test_options_for_files_are_refused_and_a_dry_run_writes_nothing(halves, tmp_
     assert "--min-mapq is for" in cli(*line, "--min-mapq", 30, fails=True).err
     assert "60 new cells" in cli(*line, "--dry-run").out
     assert not line[1].exists()
+
+
+def test_an_imputation_of_many_small_batches_is_cut_and_carried(lab, tmp_path):
+    for first in range(0, 16, 2):
+        store = lab("many", slice(first, first + 2))
+    old, kept = hiczarr.impute(store, method="none"), np.isin(np.arange(16), [1, 4, 5, 15])
+    assert len(old.runs) == 1
+    hiczarr.copy(store, tmp_path / "part", where=kept)
+    hiczarr.ingest(tmp_path / "merged", tmp_path / "part")
+    for place in (tmp_path / "part", tmp_path / "merged"):
+        before, new = contents(place), hiczarr.impute(place, method="none")
+        assert (new.sparse("chr1") != old.sparse("chr1", kept)).nnz == 0
+        assert contents(place) == before

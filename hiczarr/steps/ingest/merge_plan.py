@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -16,11 +15,9 @@ from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.names import cell_name
 from hiczarr.errors import InputError
 from hiczarr.formats.assemblies import disagreement, split_name
-from hiczarr.formats.pixels import Pixels
 from hiczarr.genome import Genome, format_size
 from hiczarr.schema.ingest import Sources
 from hiczarr.schema.store import Run
-from hiczarr.steps.ingest.cell_files import Measures, Meter
 from hiczarr.steps.ingest.filters import stored_filters
 from hiczarr.store.addresses import is_store
 from hiczarr.store.store import Store
@@ -83,7 +80,9 @@ def common_grid(
     for store in stores:
         lacking = [
             c.name
-            for c, n in zip(store.genome.chromosomes, _positions(store.genome, genome), strict=True)
+            for c, n in zip(
+                store.genome.chromosomes, chromosome_positions(store.genome, genome), strict=True
+            )
             if n < 0
         ]
         if problem := disagreement(genome, store.genome.chromosomes) or (
@@ -118,46 +117,11 @@ def common_grid(
     return genome, wanted
 
 
-def _positions(genome: Genome, target: Genome) -> list[int]:
+def chromosome_positions(genome: Genome, target: Genome) -> list[int]:
     """Where each chromosome stands in another genome, under any spelling; -1 if nowhere."""
     exact = {c: n for n, c in enumerate(target.chromosomes)}
     spelt = {(split_name(c.name), c.length): n for c, n in exact.items()}
     return [exact.get(c, spelt.get((split_name(c.name), c.length), -1)) for c in genome.chromosomes]
-
-
-@dataclass(frozen=True, eq=False)
-class Rebinning:
-    """From one store's bins to another's: coarser, or with chromosomes in another order."""
-
-    genome: Genome
-    resolution: int
-    meter: Meter
-    targets: np.ndarray
-    """The new bin of each old one."""
-
-    @classmethod
-    def between(cls, source: Store, target: Store) -> Self | None:
-        if (source.genome, source.resolution) == (target.genome, target.resolution):
-            return None
-        positions = _positions(source.genome, target.genome)
-        offsets, factor = (
-            target.genome.offsets(target.resolution),
-            target.resolution // source.resolution,
-        )
-        targets = [
-            offsets[position] + np.arange(chromosome.bins(source.resolution)) // factor
-            for chromosome, position in zip(source.genome.chromosomes, positions, strict=True)
-        ]
-        meter = Meter(target.genome, target.resolution)
-        return cls(target.genome, target.resolution, meter, np.concatenate(targets))
-
-    def apply(self, data: bytes) -> tuple[bytes, Measures]:
-        """A cell's new `.cool` file, and its measures as the new bins show them."""
-        from hiczarr.formats import cool
-
-        old = cool.decode(data, len(self.targets))
-        pixels = Pixels.summed(self.targets[old.bin1], self.targets[old.bin2], old.count)
-        return cool.encode(pixels, self.genome, self.resolution), self.meter.measure(pixels)
 
 
 def assign_names(sources: Sequence[Source], existing: Store | None) -> None:

@@ -20,15 +20,14 @@ from hiczarr.dataset.table import (
 )
 from hiczarr.errors import HiczarrError, InputError, StoreError
 from hiczarr.execution.job import Job
+from hiczarr.execution.progress import track
 from hiczarr.genome import format_size
 from hiczarr.schema.cells import RuleChange, TableParameters
 from hiczarr.schema.ingest import BatchCells
 from hiczarr.schema.store import Citation, Record, Run, Summary
 from hiczarr.steps.ingest import carrying
-from hiczarr.steps.ingest.cell_files import Measures
 from hiczarr.steps.ingest.flow import Request, with_ledger
 from hiczarr.steps.ingest.merge_plan import (
-    Rebinning,
     Source,
     assign_names,
     common_grid,
@@ -36,13 +35,13 @@ from hiczarr.steps.ingest.merge_plan import (
 )
 from hiczarr.steps.ingest.result import Ingestion
 from hiczarr.store.draft import Draft
-from hiczarr.store.revision import Piece, Revision
+from hiczarr.store.revision import Revision
 from hiczarr.store.store import Store, Where
+from hiczarr.store.transfer import copy_files
 from hiczarr.text import counted, listed
 
 logger = logging.getLogger(__name__)
 
-_BLOCK_FILES, _BLOCK_BYTES = 64, 2**25
 _MERGE = "merged stores"
 """What a change to the table names as its source."""
 
@@ -162,24 +161,12 @@ def _add_batch(job: Job, source: Source, batch: Batch) -> Run:
         parameters=revision.recipe.parameters | grid, inputs={"merged": (batch.run.id,)}
     )
     cells = revision.document(BatchCells)
-    rebinning = Rebinning.between(source.store, store)
 
     def build(draft: Draft) -> Summary:
-        if rebinning:
-            cools = {name: revision.pieces.pop(name) for name in cells.files}
-            found = job.fill(
-                draft,
-                partial(_rebin, rebinning),
-                _blocks(cools),
-                label="Merging",
-                memory=_rebinning_memory(cells),
-                returns=list[Measures],
-            )
-            measures = [cell for block in found for cell in block]
-            update = {
-                name: [getattr(m, name) for m in measures] for name in ("short_range", "empty")
-            }
-            revision.put(cells.model_copy(update=update))
+        if (source.store.genome, source.store.resolution) != (store.genome, store.resolution):
+            from hiczarr.steps.ingest.rebinning import rebin
+
+            rebin(job, draft, source.store, revision)
         for record in source.store.lineage([batch.run.id]):
             store.record(partial(_citation, store, record), carrying.without_command(record.origin))
         return _write(job, revision, draft)
@@ -218,40 +205,17 @@ def _add_results(job: Job, source: Source, unmarked: set[str]) -> None:
 
 
 def _write(job: Job, revision: Revision, draft: Draft) -> Summary:
-    job.require(disk=_size(revision.pieces), remedy="Free some, or merge to another disk.")
-    job.fill(draft, _copy, _blocks(revision.pieces), label="Merging", memory=4 * _BLOCK_BYTES)
+    files = {name: piece.file for name, piece in revision.pieces.items() if piece.file}
+    size = sum(file.size for file in files.values())
+    job.require(disk=size, remedy="Free some, or merge to another disk.")
+    pieces = {f"{draft.path}/{name}": revision.pieces[name] for name in files}
+    with track("Merging", len(files)) as advance:
+        for _ in copy_files(pieces, draft.location, read_back=False):
+            advance(1)
+    draft.include(files)
+    for name in revision.pieces.keys() - files.keys():
+        draft.write_file(name, revision.pieces[name].read())
     return revision.summary
-
-
-def _size(pieces: dict[str, Piece]) -> int:
-    return sum(piece.file.size for piece in pieces.values() if piece.file)
-
-
-def _blocks(pieces: dict[str, Piece]) -> list[dict[str, Piece]]:
-    blocks: list[dict[str, Piece]] = []
-    for name, piece in pieces.items():
-        if not blocks or len(blocks[-1]) == _BLOCK_FILES or _size(blocks[-1]) >= _BLOCK_BYTES:
-            blocks.append({})
-        blocks[-1][name] = piece
-    return blocks
-
-
-def _copy(part: Draft, block: dict[str, Piece]) -> None:
-    for name, piece in block.items():
-        part.write_file(name, piece.read())
-
-
-def _rebin(rebinning: Rebinning, part: Draft, block: dict[str, Piece]) -> list[Measures]:
-    found = []
-    for name, piece in block.items():
-        data, measures = rebinning.apply(piece.read())
-        part.write_file(name, data)
-        found.append(measures)
-    return found
-
-
-def _rebinning_memory(cells: BatchCells) -> int:
-    return 2 * _BLOCK_BYTES + 80 * min(max(cells.contacts), 10**7)
 
 
 def _add_rules(job: Job, sources: list[Source], unmarked: set[str], told: bool) -> None:
