@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 
 from hiczarr.cli.main import run
 
-pytest_plugins = ["tests.servers"]
+pytest_plugins = ["tests.fine_study", "tests.servers"]
 
 settings.register_profile(
     "seeded",

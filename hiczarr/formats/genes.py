@@ -95,7 +95,9 @@ def _gff_blocks(path: Path) -> Iterator[pd.DataFrame]:
             for block in csv.open_csv(
                 file,
                 csv.ReadOptions(column_names=_GFF_COLUMNS, block_size=2**23, use_threads=False),
-                csv.ParseOptions("\t", quote_char=False, invalid_row_handler=skip_remarks),
+                csv.ParseOptions(
+                    delimiter="\t", quote_char=False, invalid_row_handler=skip_remarks
+                ),
                 csv.ConvertOptions(column_types=types, include_columns=list(types)),
             ):
                 yield block.to_pandas(types_mapper={text: pd.StringDtype("pyarrow")}.get)

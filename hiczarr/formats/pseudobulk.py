@@ -148,7 +148,7 @@ class Pseudobulk:
             min_nnz=balancing.LEAST_PIXELS,
             min_count=0,
             mad_max=balancing.MOST_DEVIATIONS,
-            cis_only=False,
+            cis_only=found.cis_only,
             ignore_diags=balancing.IGNORED_DIAGONALS,
             scale=found.scale,
             converged=found.variance < balancing.TOLERANCE,

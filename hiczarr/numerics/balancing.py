@@ -18,7 +18,9 @@ Slabs = Callable[[], Iterable[tuple[int, csr_array]]]
 class Balance:
     weights: np.ndarray
     """A pixel times both its bins' weights is balanced. NaN for a bin with too few contacts."""
-    scale: float
+    cis_only: bool
+    """Whether the map has no trans contact, so that each chromosome was balanced alone."""
+    scale: float | np.ndarray
     variance: float
     """Of the bins' sums at the end. It is under `TOLERANCE` if they converged."""
 
@@ -45,16 +47,27 @@ def balance(slabs: Slabs, offsets: Sequence[int]) -> Balance:
 
     ones = np.ones(offsets[-1])
     weights = 1.0 * ((sums(ones, binary=True) >= LEAST_PIXELS) & _covered(sums(ones), offsets))
-    scale, variance = np.nan, 0.0
+    chromosome = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    cis_only = not any(_has_trans(chromosome, first, slab) for first, slab in slabs())
+    # Nothing ties the chromosomes of a cis map together, so their scales would never converge.
+    part = chromosome if cis_only else 0 * chromosome
     for _ in range(_ITERATIONS):
         marginals = sums(weights)
-        if not (used := marginals > 0).any():
-            break
-        scale, variance = marginals[used].mean(), marginals[used].var()
-        weights[used] *= scale / marginals[used]
+        used = marginals > 0
+        bins = np.maximum(np.bincount(part, used), 1)
+        scale = np.bincount(part, marginals) / bins
+        variance = (np.bincount(part, used * (marginals - scale[part]) ** 2) / bins).max()
+        weights[used] *= scale[part][used] / marginals[used]
         if variance < TOLERANCE:
             break
-    return Balance(np.where(weights > 0, weights, np.nan) / np.sqrt(scale), scale, variance)
+    scale[scale == 0] = np.nan
+    weights = np.where(weights > 0, weights, np.nan) / np.sqrt(scale[part])
+    return Balance(weights, cis_only, scale if cis_only else scale[0], variance)
+
+
+def _has_trans(chromosome: np.ndarray, first: int, slab: csr_array) -> bool:
+    rows = np.repeat(chromosome[first : first + slab.shape[0]], np.diff(slab.indptr))
+    return bool((rows != chromosome[slab.indices]).any())
 
 
 def _covered(coverage: np.ndarray, offsets: Sequence[int]) -> np.ndarray:

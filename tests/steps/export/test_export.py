@@ -10,6 +10,7 @@ import pytest
 import hiczarr
 from hiczarr.formats.pseudobulk import Pseudobulk, as_matrix
 from hiczarr.steps.simulate import GENOME
+from tests.processes import Command
 
 
 def stored(store, name):
@@ -226,3 +227,72 @@ def test_nothing_is_overwritten_unasked(cli, analysed, tmp_path, to, out, presen
 def test_mistakes_write_nothing(cli, ingested, tmp_path, arguments, message):
     assert message in cli("export", ingested, *arguments, "--out", tmp_path / "o", fails=True).err
     assert not list(tmp_path.iterdir())
+
+
+def test_x_is_the_embedding_that_was_clustered_and_never_an_import(study, tmp_path):
+    def exported(**options):
+        hiczarr.export(study, to="h5ad", out=tmp_path / "x.h5ad", **options)
+        return anndata.read_h5ad(tmp_path / "x.h5ad")
+
+    theirs = hiczarr.cells(study)[["cell"]].assign(u=np.arange(60.0), v=np.arange(60.0) % 7)
+    theirs.to_csv(tmp_path / "umap.csv", index=False)
+    hiczarr.embed(study, scores=tmp_path / "umap.csv")
+    data = exported()
+    np.testing.assert_array_equal(data.X, hiczarr.open(study).embedding("multiview").scores)
+    assert data.obsm["X_imported"].shape == (60, 2)
+
+    clustering = hiczarr.cluster(study, batch="batch", clusters=3)
+    data = exported()
+    np.testing.assert_array_equal(data.X, clustering.corrected_scores)
+    np.testing.assert_array_equal(data.obsm["X_umap"], clustering.layout)
+    assert np.abs(data.X - data.obsm["X_multiview"][:, : data.n_vars]).max() > 0
+    assert exported(embedding="imported").shape == (60, 2)
+    some = exported(where="label=type2")
+    np.testing.assert_array_equal(some.obsm["X_umap"], data[some.obs_names].obsm["X_umap"])
+
+
+def test_a_querys_cells_lie_beside_their_types(analysed, study, tmp_path):
+    hiczarr.predict(study, reference=analysed[0])
+    hiczarr.export(study, to="h5ad", out=tmp_path / "x.h5ad")
+    data = anndata.read_h5ad(tmp_path / "x.h5ad")
+    reference = data.uns["hiczarr"]["reference"]
+    apart = np.linalg.norm(data.obsm["X_reference"][:, None] - reference["centres"], axis=2)
+    assert reference["types"][apart.argmin(axis=1)].tolist() == data.obs["best"].tolist()
+
+
+def test_nothing_of_a_dropped_column_is_exported(study, tmp_path):
+    table = hiczarr.cells(study)
+    private = table[["cell"]].assign(diagnosis="illness-" + table["label"])
+    private.to_csv(tmp_path / "patients.csv", index=False)
+    hiczarr.cells(study, cells=tmp_path / "patients.csv")
+    hiczarr.classify(study, label="diagnosis", model="ridge", folds=2)
+    hiczarr.cluster(study, label="diagnosis", clusters=3)
+    hiczarr.cluster(study, where="diagnosis=illness-type1", clusters=2)
+    hiczarr.cells(study, drop=["diagnosis"])
+    hiczarr.export(study, to="h5ad", out=tmp_path / "a.h5ad")
+    hiczarr.score(study, kind="compartments", out=tmp_path / "b.h5ad")
+    for name in ("a.h5ad", "b.h5ad"):
+        content = (tmp_path / name).read_bytes()
+        assert b"s1_cell0059" in content
+        assert [word for word in (b"diagnosis", b"illness", b"patients") if word in content] == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("export", "--to", "h5ad", "--out", "x.h5ad"),
+        ("export", "--to", "scool", "--out", "x.scool"),
+        ("export", "--to", "pseudobulk", "--out", "x.mcool"),
+    ],
+)
+def test_a_full_disk_is_one_message(analysed, tmp_path, command):
+    verb, *options, name = command
+    (folder := tmp_path / "out").mkdir()
+    (folder / name).write_text("earlier")
+    line = verb, analysed[0], "--overwrite", *options, folder / name
+    for limit in (3000, 40_000):
+        finished = Command(tmp_path, line, largest_file=limit).wait()
+        assert finished.code == 1, finished.output
+        assert f"Cannot write {folder / name}: File too large" in finished.output
+        assert "Traceback" not in finished.output
+        assert [path.read_text() for path in folder.iterdir()] == ["earlier"]
