@@ -11,7 +11,7 @@ from typing import Self
 
 import h5py
 import numpy as np
-from scipy.sparse import coo_array, csr_array, load_npz, save_npz
+from scipy.sparse import coo_array, csr_array, load_npz, save_npz, vstack
 
 from hiczarr.errors import InputError
 from hiczarr.formats.cool import encode
@@ -21,7 +21,8 @@ from hiczarr.genome import Genome
 from hiczarr.numerics import balancing
 
 HELD_PIXELS = 4_000_000
-_SLABS = 128
+_PIECES = 64
+"""A sum that outgrows memory is set down in this many runs of rows, to be added one at a time."""
 _TILE = 256
 """HiGlass zooms out until the genome fits this many bins."""
 
@@ -160,8 +161,8 @@ class Pseudobulk:
 def _add(
     parts: Iterable[csr_array], bins: int, folder: Path, held: int
 ) -> dict[int, csr_array | Path]:
-    """The sum whole or, once it passes `held` pixels, as files of `_SLABS` slabs."""
-    step, total, spills = -(-bins // _SLABS), csr_array((bins, bins), dtype=np.int64), 0
+    """The sum whole or, once it passes `held` pixels, as files of slabs."""
+    step, total, spills = -(-bins // _PIECES), csr_array((bins, bins), dtype=np.int64), 0
     for part in parts:
         if total.nnz > held:
             for first in range(0, bins, step):
@@ -172,12 +173,16 @@ def _add(
     if not spills:
         return {0: total}
     slabs: dict[int, csr_array | Path] = {}
+    waiting: dict[int, csr_array] = {}
     for first in range(0, bins, step):
-        slab = total[first : first + step]
-        for file in sorted(folder.glob(f"{first}-*")):
-            slab = slab + load_npz(file)
+        files = [folder / f"{first}-{spill}.npz" for spill in range(spills)]
+        waiting[first] = sum(map(load_npz, files), total[first : first + step])
+        for file in files:
             file.unlink()
-        slabs[first] = _saved(slab, folder / str(first))
+        if 2 * sum(piece.nnz for piece in waiting.values()) > held or first + step >= bins:
+            top = min(waiting)
+            slabs[top] = _saved(vstack(list(waiting.values()), "csr"), folder / str(top))
+            waiting = {}
     return slabs
 
 

@@ -16,12 +16,12 @@ from hiczarr.numerics.neighbours import Map, search, vote
 from hiczarr.schema.classify import UNKNOWN
 from hiczarr.schema.cluster import ClusterParameters, Clusters
 from hiczarr.schema.evaluation import Metrics
+from hiczarr.schema.ingest import DISTANCE_EDGES
 from hiczarr.schema.store import Summary
 from hiczarr.steps.cluster import require_cells
 from hiczarr.steps.cluster.distinct import decay_curves
 from hiczarr.steps.cluster.partitions import Division, divide
 from hiczarr.steps.embed.result import Embedding
-from hiczarr.steps.score.cycle import _EDGES as DISTANCE_EDGES
 from hiczarr.steps.score.cycle import Distances
 from hiczarr.store.draft import Draft
 from hiczarr.text import counted

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -207,9 +208,9 @@ class _Exporter:
             paths = self._named_files(list(groups), [".mcool" if mcool else ".cool"])
             held = f"{counted(len(paths), 'sum')} of {_cells_in(groups)} by {by!r}"
         members, beside = list(groups.values()), paths[0].resolve().parent
-        sums = pseudobulks(self.job, self.cells, members, resolution, beside, walk)
-        for path, bulk in zip(paths, sums, strict=True):
-            bulk.write(path)
+        with closing(pseudobulks(self.job, self.cells, members, resolution, beside, walk)) as sums:
+            for path, bulk in zip(paths, sums, strict=True):
+                bulk.write(path)
         if not alone:
             self._write_index(groups, paths)
         return Export(tuple(paths), held + (f", imputed by {walk.method}," if walk else ""))

@@ -1,6 +1,6 @@
 """Contact matrices for cooler, cooltools and HiGlass: single cells and their sums."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
@@ -42,7 +42,7 @@ def pseudobulks(
     resolution: int | str | None,
     beside: Path,
     imputation: ImputeParameters | None = None,
-) -> Iterator[Pseudobulk]:
+) -> Generator[Pseudobulk, None, None]:
     """The sum of each group's rows in turn. Each lasts until the next is asked for."""
     counts = Counts.of(job.store, imputation.resolution if imputation else resolution)
     if imputation:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -89,7 +90,9 @@ class Tracks:
         paths: Mapping[str, Path],
         phasing: np.ndarray,
     ) -> None:
-        for bulk in pseudobulks(self.job, cells, [rows], self.fine, paths["compartments"].parent):
+        folder = paths["compartments"].parent
+        with closing(pseudobulks(self.job, cells, [rows], self.fine, folder)) as sums:
+            bulk = next(sums)
             if self.window:
                 _write_insulation(bulk, self.window // self.fine, paths)
             with bulk.coarsened(self.coarse) as coarser:

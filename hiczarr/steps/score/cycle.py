@@ -10,6 +10,7 @@ from hiczarr.dataset.batches import Batch, batches_of, stored_rows
 from hiczarr.dataset.counts import Counts
 from hiczarr.dataset.rows import in_blocks, split_rows
 from hiczarr.formats.pixels import Pixels
+from hiczarr.schema.ingest import DISTANCE_EDGES
 from hiczarr.store.reader import RunData
 from hiczarr.store.store import Store
 
@@ -19,7 +20,7 @@ MEASURES = ("near_share", "mitotic_share", "far_distance", "replication_score")
 COARSEST = 50_000
 """Larger bins cannot tell which contacts are under 23 kb apart, the least distance that counts."""
 
-_EDGES = np.append(0, np.ceil(2 ** (10 + np.arange(145) / 8)))
+_EDGES = np.array(DISTANCE_EDGES)
 _LEAST, _NEAR, _FAR, _MITOTIC = np.searchsorted(_EDGES, 2 ** np.array([14.5, 21, 22, 23.5]))
 _BLOCK = 8192
 

@@ -90,7 +90,7 @@ def symmetric_pixels(features: np.ndarray, held: Band, band: Band, walks: bool) 
 
 
 def _serving(store: Store, wanted: ImputeParameters, batches: Sequence[Batch]) -> list[Run]:
-    """A run for each batch, of one stored imputation that has the values wanted; or none."""
+    """The runs of one stored imputation that has the values wanted for every batch; or none."""
     found: dict[ImputeParameters, dict[str, Run]] = {}
     for run in store.runs("impute"):
         if run.recipe.parameters.get("method") == wanted.method and not run.recipe.uses:
@@ -98,8 +98,9 @@ def _serving(store: Store, wanted: ImputeParameters, batches: Sequence[Batch]) -
             same = given.model_copy(update={"max_distance": wanted.max_distance}) == wanted
             wide = (given.max_distance or np.inf) >= (wanted.max_distance or np.inf)
             if same and wide and run.recipe.algorithm == wanted.algorithm:
-                found.setdefault(given, {})[run.recipe.inputs["cells"][0]] = run
+                found.setdefault(given, {}).update(dict.fromkeys(run.recipe.inputs["cells"], run))
     for given in sorted(found, key=lambda given: given.max_distance or np.inf):
         if all(batch.run.id in found[given] for batch in batches):
-            return [found[given][batch.run.id] for batch in batches]
+            runs = (found[given][batch.run.id] for batch in batches)
+            return list({run.id: run for run in runs}.values())
     return []

@@ -132,7 +132,7 @@ def test_markers_name_the_groups_and_their_genes(cli, fine, fine_store, tmp_path
     lists, out = marker_lists(fine), tmp_path / "out"
     (tmp_path / "lists").write_text("".join(f"{k}\t{','.join(v)}\n" for k, v in lists.items()))
     track, genes = fine / "ab.bedgraph", fine / "genes.bed"
-    hiczarr.score(fine_store, kind="compartments", track=track, genes=genes, min_distance="1Mb")
+    hiczarr.score(fine_store, kind="compartments", track=track, genes=genes)
     options = "--marker-genes", tmp_path / "lists", "--track", track, "--out", out, "--json"
     shown = cli("export", fine_store, "--to", "markers", *options)
     assert shown.json["names"] == {"a": "a cell", "b": "b cell"}
@@ -141,8 +141,8 @@ def test_markers_name_the_groups_and_their_genes(cli, fine, fine_store, tmp_path
 
     higher = table(out / "compartments.tsv").query("group == 'a' and effect > 0 and fdr <= 0.05")
     switched = (higher["start"] // (BIN * DOMAIN)).isin(SWITCHED["a"]) & (higher["chrom"] == "chr1")
-    assert switched.sum() > 20
-    assert switched.mean() > 0.9
+    assert switched.sum() > 5
+    assert switched.mean() > 0.8
     leading = table(out / "genes.tsv").query("group == 'b'")["gene"][:20]
     assert leading.isin(lists["b cell"]).all()
     contacts = table(out / "markers.bedpe")

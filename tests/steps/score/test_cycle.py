@@ -65,7 +65,9 @@ def test_phases_and_shares_are_exact_in_a_store_of_1_mb(cli, cycling, tmp_path):
     np.testing.assert_allclose(found[["near_share", "mitotic_share"]], list(SHARES.values()))
     row = hiczarr.cells(store, where="phase=G1").loc["c1"]
     assert (row["near_share"], row["near_share_scored"]) == ("mine", "0.5500")
-    assert "has these values already" in cli("score", store, "--kind", "cycle").err
+    records = len(list((store / "log").iterdir()))
+    cli("score", store, "--kind", "cycle")
+    assert len(list((store / "log").iterdir())) == records
 
 
 def test_binned_cells_get_what_their_bins_allow(cli, fine, cycling):
