@@ -54,13 +54,12 @@ class Pseudobulk:
         held: int = HELD_PIXELS,
     ) -> Iterator[Self]:
         """Add up matrices from `as_matrix`. Any temporary files go in the folder `beside`."""
-        try:
+        with _writing_in(beside):
             beside.mkdir(exist_ok=True)
-            with TemporaryDirectory(prefix=".sums-", dir=beside) as folder:
-                slabs = _add(parts, genome.offsets(resolution)[-1], Path(folder), held)
-                yield cls(genome, resolution, slabs, Path(folder), held)
-        except OSError as error:
-            raise InputError(f"Cannot write in {beside}: {error.strerror or error}.") from None
+            temporary = TemporaryDirectory(prefix=".sums-", dir=beside)
+        with temporary as folder:
+            slabs = _add(parts, genome.offsets(resolution)[-1], Path(folder), held)
+            yield cls(genome, resolution, slabs, Path(folder), held)
 
     def slabs(self) -> Iterator[tuple[int, csr_array]]:
         return _loaded(self._slabs)
@@ -187,8 +186,17 @@ def _add(
 
 
 def _saved(slab: csr_array, stem: Path) -> Path:
-    save_npz(stem.with_suffix(".npz"), slab, compressed=False)
+    with _writing_in(stem.parent):
+        save_npz(stem.with_suffix(".npz"), slab, compressed=False)
     return stem.with_suffix(".npz")
+
+
+@contextmanager
+def _writing_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror or error}.") from None
 
 
 def _loaded(slabs: dict[int, csr_array | Path]) -> Iterator[tuple[int, csr_array]]:
