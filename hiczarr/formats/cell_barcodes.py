@@ -10,7 +10,7 @@ from hiczarr.formats.cell_table import CellTable
 from hiczarr.text import listed
 
 _BARCODED = re.compile(
-    r"(?:(?P<before>.*)[_/:.#])?(?P<barcode>[ACGTN]{8,}|[ACGTN]+[-.][ACGTN]+)(?P<after>[-_.].+)?"
+    r"(?:(?P<before>.*?)[_/:.#])??(?P<barcode>[ACGTN]{2,}[-.][ACGTN]{2,}|[ACGTN]{8,})(?P<after>[-_.].+)?"
 )
 """With the marks of a library that Cell Ranger, Seurat, ArchR or scanpy put around it."""
 _DECISIVE = 5
