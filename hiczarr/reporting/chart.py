@@ -213,6 +213,8 @@ def log_ticks(axis: Axis, write: Callable[[float], str] = compact, few: bool = F
     steps = (1.0,) if high > (20 if few else 300) * low else (1.0, 3.0) if few else (1.0, 2.0, 5.0)
     axis.set_major_locator(LogLocator(subs=steps, numticks=8) if high > 5 * low else MaxNLocator(5))
     axis.set_minor_locator(NullLocator())
+    if write is compact and low >= 1000 and high < 1.5 * low:  # Three digits would round them.
+        write = "{:,.0f}".format
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
 
 

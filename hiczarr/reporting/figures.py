@@ -1,6 +1,6 @@
 """Charts that the sections of several verbs share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -111,10 +111,11 @@ def confusion(
 
 
 @styled
-def composition(groups: Groups) -> Chart:
-    """The cells in each group, those of none last."""
+def composition(groups: Groups, only: Collection[str] = ()) -> Chart:
+    """The cells in each group, or in `only` these, and last those of none."""
     groups = groups.folded()
-    codes = [*range(len(groups.names)), *[-1] * bool((groups.codes < 0).any())]
+    codes = [code for code, name in enumerate(groups.names) if not only or name in only]
+    codes += [-1] * bool((groups.codes < 0).any())
     sizes = [int((groups.codes == code).sum()) for code in codes]
     figure, panels = rows_chart([*map(groups.name, codes)], xlabel="cells")
     colours, thickness = [Look.of(code).colour for code in codes], min(0.75, 0.16 * len(codes))

@@ -109,11 +109,11 @@ class Groups:
 
 
 def crossed(rows: Groups, columns: Groups) -> tuple[np.ndarray, list[str], list[str]]:
-    """Cells counted by two groupings, and the names of the rows and columns."""
+    """Cells counted by two groupings, and the names of the rows and columns that have any."""
     present = rows.members()
-    codes = [*range(len(columns.names)), *[-1] * bool((columns.codes < 0).any())]
+    codes = [*columns.members(), *[-1] * bool((columns.codes < 0).any())]
     tallies = (
-        np.bincount(columns.codes[cells] + 1, minlength=len(codes) + 1)
+        np.bincount(columns.codes[cells] + 1, minlength=len(columns.names) + 1)
         for cells in present.values()
     )
     counts = np.array([tally[np.array(codes) + 1] for tally in tallies])

@@ -131,7 +131,12 @@ def show_types(
     predicted = subject.predicted(result, subject.grouping.names).take(rows)
     depths, least = subject.cells.cis[rows], result.min_probability
     section.blocks += [
-        Plot(f"{key}-types", f"Types given by the {model}", "", partial(composition, predicted)),
+        Plot(
+            f"{key}-types",
+            f"Types given by the {model}",
+            "",
+            partial(composition, predicted, result.card.classes),
+        ),
         Plot(
             f"{key}-confidence",
             "Confidence and depth",

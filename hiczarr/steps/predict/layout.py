@@ -16,6 +16,7 @@ from hiczarr.classifiers.predictions import Predictions, Reason
 _INSIDE = 0.95
 """The share of a type's reference cells that its ring stands for."""
 _APART = 4.0
+_SURER = 2.0
 _NOVEL, _FARTHEST = 1.3, 1.9
 _SPREADING_STEPS = 300
 
@@ -34,10 +35,13 @@ def reference_layout(
     types, rows = _rings(centres), np.flatnonzero(predictions.best >= 0)
     found = predictions[rows]
     points, usual = found.coordinates.astype(float), centres[found.best]
-    # A cell that is surer than the reference's, as a deeper one is, is no less like them.
-    strength = (points * usual).sum(axis=1) / np.maximum(np.square(usual).sum(axis=1), 1e-12)
-    residuals = points / np.maximum(strength, 1)[:, None] - usual
-    residuals /= np.maximum(spread, np.median(spread) / 2 + 1e-6)[found.best, None]
+    scale = np.maximum(spread, np.median(spread) / 2 + 1e-6)[found.best, None]
+    # A cell that is surer than the reference's, as a deeper one is, is no less like them. So
+    # whatever it has beyond their mean counts for no more than `_SURER` standard deviations.
+    length = np.linalg.norm(usual, axis=1, keepdims=True) + 1e-12
+    strength = np.maximum((points * usual).sum(axis=1, keepdims=True) / length**2, 1)
+    beyond = _SURER * np.tanh((strength - 1) * length / scale / _SURER)
+    residuals = (points / strength - usual) / scale + beyond * usual / length
     squares, freedom = np.square(residuals).sum(axis=1), len(centres) - 1
     direction = residuals @ np.linalg.lstsq(centres, types - types.mean(axis=0), 1e-4)[0]
     if freedom == 1:  # Two types give one axis. Noise on the other keeps the dots apart.
