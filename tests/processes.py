@@ -48,6 +48,7 @@ def _run(lines, output, environment, signal, at, largest_file):
 
     sys.addaudithook(watch)
     if largest_file:
+        sys.dont_write_bytecode = True  # Python would leave cut .pyc files, and fail on them later.
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     code = next(filter(None, map(run, lines)), 0)
     print(f"writes: {next(writes)}")  # noqa: T201

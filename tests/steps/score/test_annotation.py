@@ -24,7 +24,7 @@ FILES = {
     'chr1\tr\texon\t801\t900\t.\t-\t.\tgene_id "Sox9"; transcript_id "T1";\n'
     'chr1\tr\tCDS\t2001\t2500\t.\t+\t0\tgene_id "A%3B1"; transcript_id "T2";\n'
     'chr2\tr\texon\t1\t700\t.\t+\t.\tgene_id "Mbp"; transcript_id "T3";\n',
-    "gff3": "##gff-version 3\r\n1\te\tchromosome\t1\t9000\t.\t.\t.\tID=chromosome:1;Name=1\r\n###\r\n"
+    "gff3": "##gff-version 3\r\n1\te\tchromosome\t1\t9000\t.\t.\t.\tID=chr:1;Name=1\r\n###\r\n"
     "1\te\tgene\t101\t900\t.\t-\t.\tID=gene:E1;Name=Sox9\r\n"
     "1\te\tmRNA\t101\t900\t.\t-\t.\tID=t1;Parent=gene:E1;Name=Sox9-201\r\n"
     "1\te\tncRNA_gene\t2001\t2500\t.\t+\t.\tID=gene:E2;Name=A%3B1\r\n"
