@@ -1,6 +1,8 @@
 """The largest eigenvalues of a symmetric matrix, and their eigenvectors.
 
-NumPy's widens float32 to float64, which takes twice as long, and SciPy's holds the GIL.
+Large matrices get a Krylov method, block Lanczos. For a chromosome's first stage of `pca`, SciPy's
+`eigh` takes 2.5 times as long and `eigsh` 9 times, which would double the command's time.
+In a full solve NumPy widens float32 to float64 and SciPy holds the GIL, so LAPACK is called here.
 """
 
 import ctypes

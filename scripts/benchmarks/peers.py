@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.bench import LABELS, Bench, Row, faster, speed, within
 from benchmarks.measure import Cost, hiczarr
+from benchmarks.scale import deep_cells
 
 
 @speed("Reading read pairs")
@@ -70,6 +71,15 @@ def gaussian(bench: Bench) -> Iterator[Row]:
         theirs = bench.peer("gaussian", store, "--resolution", size, seconds="kernel_seconds")
         work = f"`impute --method gaussian`, {cells} cells of `nagano2017` at {name}"
         yield faster(work, ours, "schicluster-rs, less its files", theirs)
+
+    # The peer is too slow for whole genomes of such cells.
+    store = bench.new("deep.zarr")
+    bench.ingest(store, deep_cells(bench, 4, slice(16, 19)), "--resolution", "10kb")
+    ours = hiczarr("impute", store, "--method", "gaussian", "--max-distance", "5Mb")
+    sizes = "--resolution", 10_000, "--max-distance", 5_000_000
+    theirs = bench.peer("gaussian", store, *sizes, seconds="kernel_seconds")
+    work = "the same at 10 kb to 5 Mb, chr17 to chr19 of 4 simulated cells of a million pairs"
+    yield faster(work, ours, "schicluster-rs, less its files", theirs)
 
 
 @speed("BandNorm")

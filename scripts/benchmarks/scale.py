@@ -1,14 +1,21 @@
 """More cells, added cells and more workers."""
 
-from collections.abc import Iterator
+import heapq
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from dask.diagnostics import Profiler
 
-from benchmarks.bench import LABELS, Bench, Row, faster, speed, within
+import hiczarr as api
+from benchmarks.bench import LABELS, Bench, Row, Rows, faster, speed, within
 from benchmarks.inputs import write_rows
 from benchmarks.measure import Cost, hiczarr
+from hiczarr.execution import progress
 
 
 def _ingest_draws(bench: Bench, store: Path, count: int) -> Cost:
@@ -74,43 +81,95 @@ def tenfold(bench: Bench) -> Iterator[Row]:
 
 @speed("100,000 cells")
 def atlas(bench: Bench) -> Iterator[Row]:
-    def job(count: int) -> Cost:
-        store = bench.new("draws.zarr")
-        return (
-            _ingest_draws(bench, store, count)
-            + hiczarr("impute", store, "--method", "schicstackl", "--bits-only")
-            + hiczarr("classify", store, *LABELS, "--model", "stack")
-        )
-
-    few, many = job(1), job(39)
-    work = "101,829 cells, bits only, `ingest` to `classify --model stack`"
-    yield within(work, many, "2,611 cells", few)
+    store = bench.new("draws.zarr")
+    ingest = _ingest_draws(bench, store, 39)
+    default = ingest + hiczarr("classify", store, *LABELS) + hiczarr("cluster", store)
+    stack = ingest + hiczarr("impute", store, "--method", "schicstackl", "--bits-only")
+    stack += hiczarr("classify", store, *LABELS, "--model", "stack")
+    yield Row("101,829 cells, `ingest` to `classify --model stack`, bits only", str(stack))
+    yield within(
+        "101,829 cells, `ingest` to default `classify` and `cluster`", default, "stack", stack
+    )
 
 
 @speed("Adding cells")
 def incremental(bench: Bench) -> Iterator[Row]:
-    def embed(store: Path, *options: str) -> Cost:
-        imputed = hiczarr("impute", store, "--method", "schicstackl", *options)
-        return imputed + hiczarr("embed", store, "--method", "kpca")
-
-    files = sorted((bench.inputs.files("ramani2017") / "contacts").iterdir())
     draws, _ = bench.inputs.draws(11)
-    for cells, inputs, options in (("2,611", files, []), ("28,721", draws, ["--bits-only"])):
-        store, added = bench.new("growing.zarr"), inputs[::11]
-        hiczarr("ingest", store, *sorted({*inputs} - {*added}), "--genome", "hg19", "--no-qc")
-        embed(store, *options)
-        hiczarr("ingest", store, *added)
-        update = embed(store, *options)
-        hiczarr("ingest", bench.new("growing.zarr"), *inputs, "--genome", "hg19", "--no-qc")
-        work = f"10% more cells, to {cells}: `{' '.join(['impute', *options])}` and `kpca`"
-        yield within(work, update, "from scratch", embed(store, *options))
+    grown, fresh, methods = (
+        bench.new("grown.zarr"),
+        bench.new("fresh.zarr"),
+        ("pca", "kpca", "multiview"),
+    )
+    for store, inputs in (grown, draws[1:]), (fresh, draws):
+        hiczarr("ingest", store, *inputs, "--genome", "hg19", "--no-qc")
+    for method in methods:
+        hiczarr("embed", grown, "--method", method)
+    hiczarr("ingest", grown, draws[0])
+    for method in methods:
+        update, anew = (hiczarr("embed", store, "--method", method) for store in (grown, fresh))
+        work = f"10% more cells, to 28,721: `embed --method {method}` with any imputation"
+        yield within(work, update, "from scratch", anew)
+
+
+@speed("Many ingests")
+def batches(bench: Bench) -> Iterator[Row]:
+    files = sorted((bench.inputs.files("ramani2017", cells=400) / "contacts").iterdir())
+
+    def impute(ingests: int) -> Cost:
+        store = bench.new("batches.zarr")
+        for part in np.array_split(np.array(files), min(ingests, len(files))):
+            api.ingest(store, list(part), genome="hg19", no_qc=True)
+        return hiczarr("impute", store)
+
+    yield within("`impute`, 400 cells from 200 ingests", impute(200), "from one", impute(1))
+
+
+@speed("The critical path")
+def critical_path(bench: Bench) -> Rows:
+    """How busy 64 workers could be, from the tasks' times here. It leaves out moving data."""
+    store = bench.new("draws.zarr")
+    _ingest_draws(bench, store, 39)
+    for work, method in ("`impute` and `embed --method pca`", "pca"), ("`embed`", "multiview"):
+        stages, outside = _task_times(partial(api.embed, store, method=method))
+        total, path = sum(map(sum, stages)), sum(_makespan(tasks, 64) for tasks in stages)
+        yield {
+            "work, 101,829 cells": work,
+            "tasks": f"{sum(map(len, stages)):,} in {total:.0f} s",
+            "critical path": f"{path:.1f} s",
+            "64 workers busy": f"{total / (64 * path):.0%}",
+            "counting the command's work between stages": f"{total / (64 * (path + outside)):.0%}",
+        }
+
+
+def _task_times(work: Callable[[], object]) -> tuple[list[list[float]], float]:
+    """The seconds of each stage's tasks, and the seconds that pass outside all stages."""
+    stages, inside = [], []
+
+    @contextmanager
+    def record(label: str, total: int) -> Iterator[progress.Advance]:
+        with Profiler() as profiler:
+            yield lambda steps: None
+        tasks = sorted(profiler.results, key=lambda task: task.start_time)
+        stages.append([task.end_time - task.start_time for task in tasks])
+        inside.append(profiler.end_time - profiler.start_time)
+
+    shown, started = progress.display.set(record), time.perf_counter()
+    work()
+    progress.display.reset(shown)
+    return stages, time.perf_counter() - started - sum(inside)
+
+
+def _makespan(tasks: list[float], workers: int) -> float:
+    """When the last task ends, if each goes to the first worker that is free."""
+    ends = [0.0] * workers
+    for seconds in tasks:
+        heapq.heapreplace(ends, ends[0] + seconds)
+    return max(ends)
 
 
 @speed("More workers")
 def workers(bench: Bench) -> Iterator[Row]:
     from distributed import LocalCluster
-
-    import hiczarr as api
 
     def job(count: int) -> tuple[Cost, object]:
         store = bench.ingested("ramani2017")

@@ -4,6 +4,8 @@ The inner product of two rows is the population count of their AND. Imputed matr
 so set bits come in runs, and the sum of anything over a run is the difference of two of its
 running sums. That is how one cell meets hundreds of cells, or of weights, at once: the work
 follows the number of runs, a tenth of the number of set bits, and the answer is the same.
+
+With a plain blocked popcount, `embed --method kpca` of 2,611 cells takes 1.8 times as long.
 """
 
 from collections.abc import Iterator, Mapping
@@ -29,7 +31,7 @@ from hiczarr.numerics.simd.lanes import (
 
 _BYTES = 31
 _SPAN = 8 * _BYTES
-"""Runs are cut into spans of this many bits, so that a place or a count fits a byte."""
+"""Runs are cut into spans of this many bits, so that a position or a count fits a byte."""
 _WIDE = 128
 """The cells that a run meets at once. Their running counts fill the first cache."""
 _REGISTER = 32
@@ -38,8 +40,8 @@ _PANEL = 256 * _BYTES
 _FEW = 64
 """With fewer rows than this on one side, counting word by word is faster."""
 
-# For each byte, the places of its set bits, first bit first, in the bytes of one word.
-_PLACES = np.array(
+# For each byte, the positions of its set bits, first bit first, in the bytes of a word.
+_POSITIONS = np.array(
     [[*np.flatnonzero(bits), *[0] * 8][:8] for bits in np.unpackbits(np.c_[:256].astype("u1"), 1)],
     np.uint8,
 ).view(np.uint64)[:, 0]
@@ -85,7 +87,7 @@ class Bits:
             _count_runs(starts, edges, other.packed, first, other is self, sums, counts, gram)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        """These rows times features x components weights. Each row's result is its own alone."""
+        """These rows times features x components weights. No row's result depends on another."""
         result = np.zeros((len(self), weights.shape[1]))
         weights = np.ascontiguousarray(weights, np.float32)
         for first, starts, edges in self._panels():
@@ -109,7 +111,7 @@ class Bits:
         # Room for the worst case, of which only what is written takes memory.
         starts, edges = np.empty(lists + 1, np.uint64), np.empty(lists * _SPAN + 8, np.uint8)
         for first in range(0, width, _PANEL):
-            _find_edges(self.packed, first, _PLACES, starts, edges)
+            _find_edges(self.packed, first, _POSITIONS, starts, edges)
             yield first, starts, edges
 
 
@@ -126,8 +128,8 @@ def _put_word(_context: Any, array: Any, _start: Any, _word: Any) -> Any:
     """Write eight bytes anywhere in an array of bytes."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        place = builder.gep(pointer(context, builder, array, arguments[0]), [arguments[1]])
-        builder.store(arguments[2], builder.bitcast(place, ir.IntType(64).as_pointer()), align=1)
+        position = builder.gep(pointer(context, builder, array, arguments[0]), [arguments[1]])
+        builder.store(arguments[2], builder.bitcast(position, ir.IntType(64).as_pointer()), align=1)
         return context.get_dummy_value()
 
     return types.none(array, types.uint64, types.uint64), generate
@@ -142,7 +144,7 @@ def _add_runs(
     index = ir.IntType(64)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        places, table, rows = (
+        positions, table, rows = (
             pointer(context, builder, signature.args[i], arguments[i]) for i in (0, 3, 4)
         )
 
@@ -156,8 +158,8 @@ def _add_runs(
         ]
         with cgutils.for_range_slice(builder, arguments[1], arguments[2], index(2)) as (edge, _):
             for step, combine in enumerate((builder.sub, builder.add)):
-                place = builder.load(builder.gep(places, [builder.add(edge, index(step))]))
-                for total, piece in zip(totals, pieces(table, place, narrow), strict=True):
+                position = builder.load(builder.gep(positions, [builder.add(edge, index(step))]))
+                for total, piece in zip(totals, pieces(table, position, narrow), strict=True):
                     builder.store(combine(builder.load(total), builder.load(piece, align=1)), total)
         for total, piece in zip(totals, pieces(rows, arguments[5], wide), strict=True):
             widened = builder.zext(builder.load(total), wide)
@@ -179,7 +181,7 @@ def _count_words(left: np.ndarray, right: np.ndarray, gram: np.ndarray) -> None:
 
 @kernel
 def _find_edges(
-    packed: np.ndarray, panel: int, places: np.ndarray, starts: np.ndarray, edges: np.ndarray
+    packed: np.ndarray, panel: int, positions: np.ndarray, starts: np.ndarray, edges: np.ndarray
 ) -> None:
     """List where each run starts and stops in its span: span by span, and in one cell by cell."""
     cells, width = packed.shape
@@ -192,7 +194,7 @@ def _find_edges(
             for at in range(np.uint64(first), np.uint64(min(first + _BYTES, width))):
                 byte = np.uint64(packed[cell, at])
                 flips = byte ^ (byte >> one | before << np.uint64(7))
-                _put_word(edges, end, places[flips] + offset)
+                _put_word(edges, end, positions[flips] + offset)
                 end += _popcount(flips)
                 before, offset = byte & one, offset + np.uint64(0x0808080808080808)
             _put_word(edges, end, offset)  # A run that is still open stops with the span.
@@ -242,10 +244,10 @@ def _gather_runs(
     cells, components = result.shape
     sums = np.zeros((_SPAN + 1, components))
     for span in range(-(-len(weights) // _SPAN)):
-        for place in range(_SPAN):
-            feature = min(span * _SPAN + place, len(weights) - 1)  # No run reaches further.
+        for position in range(_SPAN):
+            feature = min(span * _SPAN + position, len(weights) - 1)  # No run reaches further.
             for k in range(components):
-                sums[place + 1, k] = sums[place, k] + weights[feature, k]
+                sums[position + 1, k] = sums[position, k] + weights[feature, k]
         for cell in range(cells):
             at = span * cells + cell
             for edge in range(np.intp(starts[at]), np.intp(starts[at + 1]), 2):
@@ -270,10 +272,10 @@ def _scatter_runs(
             for edge in range(np.intp(starts[at]), np.intp(starts[at + 1]), 2):
                 start, stop = edges[edge] * wide, edges[edge + 1] * wide
                 for k in range(0, wide, LANES):
-                    own = load(coefficients, cell * wide + k)
-                    store(steps, start + k, plus(load(steps, start + k), own))
-                    store(steps, stop + k, add_product(load(steps, stop + k), own, spread(-1.0)))
-        for place in range(min(_SPAN, len(weights) - span * _SPAN)):
+                    added = load(coefficients, cell * wide + k)
+                    store(steps, start + k, plus(load(steps, start + k), added))
+                    store(steps, stop + k, add_product(load(steps, stop + k), added, spread(-1.0)))
+        for position in range(min(_SPAN, len(weights) - span * _SPAN)):
             for k in range(len(level)):
-                level[k] = steps[place, k] + (level[k] if place else 0.0)
-                weights[span * _SPAN + place, k] = level[k]
+                level[k] = steps[position, k] + (level[k] if position else 0.0)
+                weights[span * _SPAN + position, k] = level[k]

@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from hiczarr.numerics.jit import intrinsic, pointer
+from hiczarr.numerics.jit import intrinsic, kernel, pointer
 
 LANES = 16
 
@@ -122,6 +122,24 @@ def lane_sum(_context: Any, _value: Any) -> Any:
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return types.float32(_lanes), generate
+
+
+@kernel
+def load_pair(array: np.ndarray, start: int) -> Any:
+    """Two lanes in a row. A product that takes two at once loads each factor half as often."""
+    return load(array, start), load(array, start + LANES)
+
+
+@kernel
+def store_pair(array: np.ndarray, start: int, pair: Any) -> None:
+    store(array, start, pair[0])
+    store(array, start + LANES, pair[1])
+
+
+@kernel
+def add_scaled(total: Any, factor: float, pair: Any) -> Any:
+    each = spread(factor)
+    return add_product(total[0], each, pair[0]), add_product(total[1], each, pair[1])
 
 
 def aligned_empty(*shape: int) -> np.ndarray:

@@ -11,10 +11,13 @@ from hiczarr.numerics.jit import kernel
 from hiczarr.numerics.simd.lanes import (
     LANES,
     add_product,
+    add_scaled,
     aligned_empty,
     load,
+    load_pair,
     spread,
     store,
+    store_pair,
     times,
 )
 
@@ -97,12 +100,13 @@ def _add_products(
     """out[i : i + 4, start:stop] += left[:depth, i : i + 4].T @ right[:depth, start:stop]"""
     width = out.shape[1]
     i0, i1, i2, i3 = np.uint64(i), np.uint64(i + 1), np.uint64(i + 2), np.uint64(i + 3)
-    for j in range(start, stop, LANES):
-        at = i * width + j
+    odd = (stop - start + LANES - 1) // LANES % 2
+    if odd:
+        at = i * width + start
         a, b = load(out, at), load(out, at + width)
         c, d = load(out, at + 2 * width), load(out, at + 3 * width)
         for t in range(depth):
-            row = load(right, t * width + j)
+            row = load(right, t * width + start)
             a = add_product(a, spread(left[t, i0]), row)
             b = add_product(b, spread(left[t, i1]), row)
             c = add_product(c, spread(left[t, i2]), row)
@@ -111,3 +115,13 @@ def _add_products(
         store(out, at + width, b)
         store(out, at + 2 * width, c)
         store(out, at + 3 * width, d)
+    for j in range(start + odd * LANES, stop, 2 * LANES):
+        at = i * width + j
+        e, f = load_pair(out, at), load_pair(out, at + width)
+        g, h = load_pair(out, at + 2 * width), load_pair(out, at + 3 * width)
+        for t in range(depth):
+            pair = load_pair(right, t * width + j)
+            e, f = add_scaled(e, left[t, i0], pair), add_scaled(f, left[t, i1], pair)
+            g, h = add_scaled(g, left[t, i2], pair), add_scaled(h, left[t, i3], pair)
+        for number, sums in enumerate((e, f, g, h)):
+            store_pair(out, at + number * width, sums)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.linalg import cholesky, solve_triangular
 
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
@@ -14,6 +15,8 @@ SPARE = 3
 """Landmarks give this many times the components asked for, for all the cells to choose from."""
 _NULL = 1e-7
 """An eigenvalue below this share of the first is rounding."""
+_RIDGE = 2e-6
+"""As a share of the trace. Whitening weaker axes would amplify rounding."""
 _TILE = 128
 
 
@@ -115,6 +118,38 @@ def kernel_components(kernel: np.ndarray, count: int, device: str = "cpu") -> Co
     coefficients = dual(vectors / np.sqrt(values))
     self_term = kernel.diagonal()[:, None] * coefficients
     return Components(vectors * np.sqrt(values), self_term, coefficients, means @ coefficients)
+
+
+def nystrom_components(
+    kernel: np.ndarray, scatter: np.ndarray, count: int, device: str = "cpu"
+) -> Components:
+    """PCA of the Nyström features of some landmarks, whose kernel this is, and of other cells.
+
+    `scatter` is that of the others' centred kernels with the landmarks, and a last feature of 1.
+    A kernel that is not positive definite has no such features. Then the landmarks' leading
+    components stand in for them.
+    """
+    centred = kernel.copy()
+    with np.errstate(invalid="ignore", over="ignore"):
+        means = centre(centred)
+        rows, size = centred.astype(np.float32), float(centred.trace())
+    try:
+        # The constant fills the one direction that centring empties, and the ridge any other.
+        ridge = np.diag(np.full(len(rows), _RIDGE * size, np.float32))
+        factor = cholesky(rows + np.float32(size / len(rows)) + ridge, lower=True)
+        np.asarray_chkfinite(scatter)
+    except ValueError:
+        return kernel_components(kernel, SPARE * count, device)
+    np.fill_diagonal(rows, 0)
+    rows -= rows.mean(axis=1, keepdims=True)
+    total = scatter[-1, :-1] + rows.sum(axis=0)
+    covariance = scatter[:-1, :-1] + rows.T @ rows
+    covariance -= np.outer(total, total / (scatter[-1, -1] + len(rows)))
+    whiten = partial(solve_triangular, factor, lower=True)
+    _, axes = principal_axes(whiten(whiten(covariance).T), count, device)
+    coefficients = dual(whiten(axes, trans="T"))
+    self_term = centred.diagonal()[:, None] * coefficients
+    return Components(centred @ coefficients, self_term, coefficients, means @ coefficients)
 
 
 def solve_kernel(job: Job, kernel: np.ndarray, count: int) -> Components:

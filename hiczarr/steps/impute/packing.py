@@ -49,17 +49,17 @@ def _unfold(
         upper, across, out = pixels[cell], inverse[cell], features[cell]
         at = 0
         for i in range(bins):
-            first, stop, own = max(i - reach, 0), min(i + reach + 1, bins), scale[cell, i]
+            first, stop, factor = max(i - reach, 0), min(i + reach + 1, bins), scale[cell, i]
             for k in range(i - first):
                 j = np.uint64(first + k)
                 out[np.uint64(at + k)] = (
-                    upper[np.uint64(diagonal[j] + i - first - k)] * across[j] * own
+                    upper[np.uint64(diagonal[j] + i - first - k)] * across[j] * factor
                 )
             at += i - first
             start = diagonal[i]
             for k in range(stop - i):
                 out[np.uint64(at + k)] = (
-                    upper[np.uint64(start + k)] * across[np.uint64(i + k)] * own
+                    upper[np.uint64(start + k)] * across[np.uint64(i + k)] * factor
                 )
             out[at] = upper[start]  # Rounding the scale would break ties on the diagonal.
             at += stop - i
@@ -83,7 +83,7 @@ def _find_thresholds(keys: np.ndarray, wanted: int, thresholds: np.ndarray) -> N
     """For each row, a key that `wanted` keys are above; among ties, the least that fewer are above.
 
     Counting is one fast vector pass, so a dozen counts are quicker than one partition. They are
-    placed by false position, with the Illinois rule to keep an end from sticking.
+    chosen by false position, with the Illinois rule to keep an end from sticking.
     """
     guess = _LIKELY
     for row in range(len(keys)):

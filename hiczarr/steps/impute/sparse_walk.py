@@ -63,9 +63,18 @@ class _Walk:
         sums = np.zeros(band.bins + PANEL, np.float32)
         panels = aligned_empty(2, band.bins, PANEL)
         kept = aligned_empty(min(band.reach + PANEL, band.bins), PANEL)
-        own, moved = first[0], first[1] / self.step
+        stayed, moved = first[0], first[1] / self.step
         _sum_terms(
-            *self.moves, own, moved, panels, kept, band.reach, band.diagonal, pixels, sums, squares
+            *self.moves,
+            stayed,
+            moved,
+            panels,
+            kept,
+            band.reach,
+            band.diagonal,
+            pixels,
+            sums,
+            squares,
         )
         return pixels, sums[: band.bins], np.sqrt(squares)
 
@@ -130,7 +139,7 @@ def _sum_terms(
     starts: np.ndarray,
     columns: np.ndarray,
     moves: np.ndarray,
-    own: float,
+    stayed: float,
     moved: float,
     panels: np.ndarray,
     kept: np.ndarray,
@@ -147,7 +156,7 @@ def _sum_terms(
         for at in range(0, term.size, LANES):
             store(term, at, spread(0))
         for j in range(left, right):
-            term[j, j - left] = sums[j] = own
+            term[j, j - left] = sums[j] = stayed
             # Column j of P has entries in the rows that row j has them in.
             for p in range(starts[j], starts[j + 1]):
                 row = np.int64(columns[p])

@@ -32,7 +32,7 @@ from hiczarr.steps.impute.band import Band
 from hiczarr.steps.impute.matrices import Stacks
 from hiczarr.steps.impute.sparse_walk import balanced_walk, sparse_walk
 
-_STACK = 2**18
+_STACK = 2**17
 """Entries that go through the stages together: enough to outweigh a call, few enough for cache."""
 _DEVICE_STACK = 2**24
 

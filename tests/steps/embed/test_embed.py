@@ -324,6 +324,15 @@ def test_schedulers_and_devices_agree(store, study, ingested, tmp_path, case):
     assert_same_up_to_sign(on_jax, embed(store, components=8, **CASES[case]).scores[:, :7])
 
 
+def test_the_streamed_solver_takes_any_kernel(store):
+    options = {"solver": "streamed", "landmarks": 30, "components": 3}
+    indefinite = embed(store, kernel="sigmoid", gamma=1e-3, coef0=-4, **options).scores
+    assert indefinite.shape == (60, 3)
+    assert np.isfinite(indefinite).all()
+    with pytest.raises(InputError, match="too large"):
+        embed(store, kernel="polynomial", gamma=1e30, degree=10, **options)
+
+
 def test_few_cells_cap_the_components(add_cells):
     assert embed(add_cells(range(4)), method="kpca").scores.shape == (4, 3)
     assert embed(add_cells(range(2)), method="pca").scores.shape == (2, 1)

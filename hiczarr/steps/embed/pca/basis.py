@@ -17,7 +17,7 @@ from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
 
 _CHUNK_BYTES = 2**23
-_PIECE_CELLS = 512
+_PIECE_CELLS = 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,12 @@ import numpy as np
 
 from hiczarr.execution.job import Job
 from hiczarr.schema.embed import EmbedParameters
-from hiczarr.steps.embed.kernel_pca import Components, Kernel, kernel_components, principal_axes
+from hiczarr.steps.embed.kernel_pca import Components, Kernel, kernel_components, nystrom_components
 from hiczarr.steps.embed.pca.basis import Basis, Solution, checked, width
 from hiczarr.steps.embed.pca.features import Features
 from hiczarr.steps.embed.pca.gram import Known, block_bytes, cross_gram, row_blocks
 from hiczarr.steps.embed.planning import require_cells
 from hiczarr.store.reader import RunData
-
-_WEAKEST = 1e-4
-"""To whiten an axis with under this share of the first one's variance would amplify rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +73,7 @@ def solve(
         else:
             requests.append(_Request(inside, width(count, inside.sum(), len(training))))
     task = partial(_fit, kernel, job.device, gram)
-    memory = (20 if parameters.solver == "streamed" else 6) * gram.nbytes
+    memory = (12 if parameters.solver == "streamed" else 6) * gram.nbytes
     fits = job.map(task, requests, label="Finding components", memory=memory)
 
     # All fits project a cell at once. A held-out basis cell's coefficients are zero.
@@ -115,19 +112,10 @@ def _within(kernel: Kernel, gram: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def _fit(kernel: Kernel, device: str, gram: np.ndarray, request: _Request) -> Components:
-    values, scatter = _within(kernel, gram, request.inside), request.scatter
-    if scatter is None:
+    values = _within(kernel, gram, request.inside)
+    if request.scatter is None:
         return kernel_components(values, request.count, device)
-    found = kernel_components(values, len(values), device)
-    variances = np.einsum("ij,ij->j", found.scores, found.scores)
-    kept = slice(int((variances > _WEAKEST * variances[0]).sum()))
-    whitening = found.coefficients[:, kept].astype(np.float32)
-    landmarks = (found.scores - found.self_term)[:, kept].astype(np.float32)
-    total = scatter[-1, :-1] @ whitening + landmarks.sum(axis=0)
-    covariance = whitening.T @ scatter[:-1, :-1] @ whitening + landmarks.T @ landmarks
-    covariance -= np.outer(total, total) / (scatter[-1, -1] + len(landmarks))
-    _, axes = principal_axes(covariance, request.count, device)
-    return Components(*(array[..., kept] @ axes for array in vars(found).values()))
+    return nystrom_components(values, request.scatter, request.count, device)
 
 
 def _scatter(
