@@ -223,7 +223,7 @@ def test_a_landmark_fold_never_sees_its_held_out_cells(simulated, tmp_path, case
         for row in HELD_OUT if shift else ():
             shutil.copy(files[row + 1], folder / files[row].name)
         path = tmp_path / f"{shift}.zarr"
-        ingest(path, [folder], genome=simulated / "chrom.sizes", no_qc=True)
+        ingest(path, [folder], genome=simulated / "chrom.sizes", no_qc=True, allow_copies=True)
         embedding = embed(path, components=4, solver=solver, landmarks=30, **CASES[case])
         folds += refit(path, embedding, HELD_OUT)
     training = np.setdiff1d(np.arange(60), HELD_OUT)
@@ -343,7 +343,13 @@ def test_few_cells_cap_the_components(add_cells):
 def test_identical_cells_are_refused(simulated, tmp_path):
     source = min((simulated / "contacts").iterdir())
     files = [shutil.copy(source, tmp_path / f"{name}.pairs.gz") for name in "abc"]
-    ingest(tmp_path / "same.zarr", files, genome=simulated / "chrom.sizes", no_qc=True)
+    ingest(
+        tmp_path / "same.zarr",
+        files,
+        genome=simulated / "chrom.sizes",
+        no_qc=True,
+        allow_copies=True,
+    )
     for method in "pca", "kpca":
         with pytest.raises(InputError, match="all look alike"):
             embed(tmp_path / "same.zarr", method=method)
