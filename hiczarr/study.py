@@ -28,6 +28,8 @@ from hiczarr.steps.ingest import ingest
 from hiczarr.steps.predict import predict
 from hiczarr.steps.predict.result import Prediction
 from hiczarr.steps.qc import qc
+from hiczarr.steps.reference import reference
+from hiczarr.steps.reference.result import BulkReference
 from hiczarr.steps.report import report
 from hiczarr.steps.score import read_scores, score, stored_scores
 from hiczarr.steps.score.result import Scores
@@ -50,6 +52,7 @@ class Study:
     impute = impute
     embed = embed
     classify = classify
+    reference = reference
     predict = predict
     cluster = cluster
     score = score
@@ -68,7 +71,11 @@ class Study:
     def embedding(self, name: str | None = None) -> Embedding:
         return Embedding.of(*self._stored("embed", name))
 
-    def model(self, name: str | None = None) -> Classification:
+    def model(self, name: str | None = None) -> Classification | BulkReference:
+        store = Store.open(self)
+        run = store.resolve(name) if name else store.latest_model()
+        if run and run.step == "reference":
+            return BulkReference.open(store, run)
         return Classification.of(*self._stored("classify", name))
 
     def prediction(self, name: str | None = None) -> Prediction:

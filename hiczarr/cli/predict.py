@@ -1,5 +1,6 @@
 """`hiczarr predict`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -25,6 +26,17 @@ def predict(
         float | None,
         Option(metavar="P", help="A less likely type is `unknown`. By default, the model's limit."),
     ] = None,
+    chain: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A liftOver chain between the cells' assembly and the model's, either way.",
+        ),
+    ] = None,
+    cell_by_cell: Annotated[
+        bool,
+        Option("--cell-by-cell", help="Judge each cell alone, whatever else is in the store."),
+    ] = False,
     where: options.Where = None,
     overwrite: options.Overwrite = False,
     dask_scheduler: options.Scheduler = None,
@@ -35,8 +47,9 @@ def predict(
 ) -> None:
     """Label new cells with another store's model.
 
-    Each cell is judged alone. One that is empty, too shallow, short of chromosomes, unlike every
-    known type or uncertain is `unknown`, with that reason. Finer bins are coarsened to the model's.
+    The model comes from `classify` or `reference`. A cell that is empty, too shallow, short of
+    chromosomes, unlike every known type or uncertain is `unknown`, with that reason. Finer bins
+    are coarsened to the model's.
 
     Example:
 
@@ -52,17 +65,22 @@ def predict(
     source, card = result.reference, result.card
     if json:
         cited = source.model_dump(include={"location", "tag", "run"})
-        say_json({"run": result.run.id, "reference": cited} | result.tally.model_dump())
+        remarks = {"difference": result.difference, "notes": result.notes}
+        say_json({"run": result.run.id, "reference": cited} | result.tally.model_dump() | remarks)
         return
     say(
         f"Prediction {result.run.id}: {counted(result.tally.cells, 'cell')}, by model "
-        f"{source.run} ({source.parameters.model.name})."
+        f"{source.run} ({source.kind})."
     )
     say(
-        f"It learnt {source.parameters.label!r} from {card.training_cells:,} cells of "
-        f"{card.genome.name} at {format_size(card.resolution)}, and types cells of "
-        f"{counted(card.calibration.min_depth, 'cis contact')} or more.\n"
+        f"It learnt {source.learnt} of {card.genome.name} at {format_size(card.resolution)}, and "
+        f"types cells of {counted(card.calibration.min_depth, 'cis contact')} or more."
     )
+    for sentence in filter(None, [result.difference, *result.notes]):
+        say(sentence)
+    if result.run.recipe.parameters.get("pooled"):
+        say("The cells were judged together as well as alone; --cell-by-cell judges each alone.")
+    say()
     say_tally(result.tally)
 
 

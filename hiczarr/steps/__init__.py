@@ -1,8 +1,8 @@
 """The verbs: each plans a run, computes it in partitions and commits it."""
 
 VERBS = (
-    *("ingest", "impute", "embed", "classify", "predict", "cluster", "score", "compare"),
-    *("report", "export", "cells", "qc", "info", "log", "tag", "copy", "verify", "gc"),
+    *("ingest", "impute", "embed", "classify", "reference", "predict", "cluster", "score"),
+    *("compare", "report", "export", "cells", "qc", "info", "log", "tag", "copy", "verify", "gc"),
     *("simulate", "demo"),
 )
 """Each is the function of that name in its package here, and in its module of `cli`."""

@@ -7,10 +7,9 @@ from hiczarr.dataset.subject import Subject
 from hiczarr.reporting.content import Plot, Section
 from hiczarr.reporting.figures import confusion
 from hiczarr.reporting.palette import crossed
-from hiczarr.steps.classify.methods import describe_model
 from hiczarr.steps.classify.section import predicted_rows, prediction_columns, show_types
+from hiczarr.steps.predict.methods import describe_prediction
 from hiczarr.steps.predict.result import Prediction
-from hiczarr.text import counted
 
 POSITION = 40
 
@@ -27,14 +26,10 @@ def sections(subject: Subject) -> Iterator[Section]:
     )
     source, name = result.reference, subject.model_name(run)
     section.introduction = (
-        f"Types from the {name}: a {source.parameters.model.name} model that learnt "
-        f"{source.parameters.label!r} from {counted(source.card.training_cells, 'cell')}. "
-        "Its accuracy is in the report of that store."
+        f"Types from the {name}: a {source.kind} model that learnt {source.learnt}."
     )
-    section.methods.append(
-        f"Types were predicted by {describe_model(source.parameters)}, trained on "
-        f"{counted(source.card.training_cells, 'reference cell')} (run {source.run})."
-    )
+    section.introduction += " Its accuracy is in the report of that store." * (not source.sources)
+    section.methods.append(describe_prediction(run.recipe, source))
     rows = predicted_rows(subject, result)
     section.columns += prediction_columns(subject, result)
     show_types(section, subject, result, rows, "cell")

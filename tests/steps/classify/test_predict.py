@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import hiczarr
+from hiczarr.schema.classify import ClassifyParameters
 from hiczarr.store.store import Store
 
 MODELS = {
@@ -57,15 +59,14 @@ def files_of(folder):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_model_copied_alone_labels_each_cell_by_itself(atlas, new, query, tmp_path, model):
     before = files_of(atlas)
-    together = hiczarr.predict(query(), reference=f"{atlas}@{model}").predictions
+    together = hiczarr.predict(query(), reference=f"{atlas}@{model}", cell_by_cell=True).predictions
     assert (together["best"] == together["cell"].map(new.truth)).mean() > 0.8
     assert files_of(atlas) == before
 
-    hiczarr.copy(f"{atlas}@{model}", tmp_path / "model.zip")
+    hiczarr.copy(f"{atlas}@{model}", tmp_path / "model.zip", with_cells=model != "default")
     finer = query("finer.zarr", sorted(new.contacts.iterdir())[3:5], resolution="250kb")
-    alone = hiczarr.predict(finer, reference=tmp_path / "model.zip").predictions
-    expected = together[together["cell"].isin(alone["cell"])].reset_index(drop=True)
-    pd.testing.assert_frame_equal(alone, expected, atol=1e-4)
+    alone = hiczarr.predict(finer, reference=tmp_path / "model.zip", cell_by_cell=True).predictions
+    pd.testing.assert_frame_equal(alone, together.loc[alone.index], atol=1e-4)
 
 
 @pytest.mark.parametrize("model", ["default", "stack"])
@@ -143,6 +144,50 @@ def test_what_a_model_cannot_read_is_refused(cli, atlas, ingested, new, query, t
     assert "holds hg19: chr1 is 249,250,621 bp long" in refusal(other)
     assert "holds no model" in refusal(other, ingested)
     assert "Its tags are default, stack, scann" in refusal(other, f"{atlas}@v9")
+
+
+def test_the_advice_for_coarser_bins_works(cli, atlas, new, query, tmp_path):
+    store = query("coarse.zarr", resolution="2Mb")
+    mine = shutil.copytree(atlas, tmp_path / "mine.zarr")
+    advice = cli("predict", store, "--reference", f"{mine}@default", fails=True).err
+    cli(
+        "classify",
+        mine,
+        *re.search(r"--label \S+ --resolution \w+", advice)[0].split(),
+        "--folds",
+        2,
+    )
+    found = hiczarr.predict(store, reference=mine).predictions
+    assert (found["best"] == found["cell"].map(new.truth)).mean() > 0.8
+
+    hiczarr.export(store, to="scool", out=tmp_path / "binned.scool")
+    hiczarr.copy(f"{atlas}@default", tmp_path / "model.zip")
+    binned = query("binned.zarr", tmp_path / "binned.scool", resolution="2Mb")
+    advice = cli("predict", binned, "--reference", tmp_path / "model.zip", fails=True).err
+    assert "Ask the model's maker" in advice
+    assert "ingest" not in advice
+
+
+def test_it_says_how_the_query_differs(atlas, new, query, tmp_path):
+    alike = hiczarr.predict(query(), reference=f"{atlas}@default")
+    assert alike.difference == "The query is like the reference in depth and decay curve."
+    for source in sorted(new.contacts.iterdir())[:3]:
+        folder = rewritten(
+            source,
+            tmp_path / "far",
+            source.name.partition(".")[0],
+            lambda pairs: pairs[(pairs["pos2"] - pairs["pos1"]).abs() > 3e6].iloc[::2],
+        )
+    other = hiczarr.predict(query("far.zarr", folder), reference=f"{atlas}@default")
+    assert "fewer cis contacts a cell" in other.difference
+    assert "fewer contacts within one bin (0% against" in other.difference
+
+
+def test_a_model_of_a_newer_version_is_refused(cli, study, query, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(ClassifyParameters, "algorithm", 99)
+        hiczarr.classify(study, label="label", folds=2)
+    assert "newer hiczarr" in cli("predict", query(), "--reference", study, fails=True).err
 
 
 def test_predicting_needs_neither_scikit_learn_nor_keras(atlas, query):

@@ -1,0 +1,45 @@
+import numpy as np
+
+from hiczarr.steps.reference.mixture import Space, score_cells
+from hiczarr.steps.reference.patterns import Triangle, log_enrichment, regridded
+
+
+def test_residuals_are_those_of_weighted_least_squares():
+    size, rng = 15, np.random.default_rng(0)
+    usable = np.arange(size) != 6
+    pixels = [(i, j) for i in range(size) for j in range(i + 1, size)]
+    design = np.zeros((len(pixels), 2 * size))
+    for row, (i, j) in enumerate(pixels):
+        design[row, [i, j, size + j - i]] = 1
+    roots = np.array([[(usable[i] and usable[j]) / (j - i)] for i, j in pixels]) ** 0.5
+    values = rng.normal(size=(len(pixels), 2))
+    expected = values - design @ np.linalg.lstsq(design * roots, values * roots)[0]
+    np.testing.assert_allclose(
+        Triangle(usable).residuals(values), expected * (roots > 0), atol=1e-4
+    )
+
+
+def test_a_map_of_decay_and_bias_alone_has_no_enrichment():
+    bias = np.random.default_rng(0).uniform(0.5, 2, 40)
+    distance = np.abs(np.subtract.outer(np.arange(40), np.arange(40)))
+    upper = np.triu(1e5 * np.outer(bias, bias) / (1 + distance))
+    assert np.nanmax(np.abs(log_enrichment(upper))) < 0.01
+
+
+def test_regridding_takes_means_by_area():
+    values = np.random.default_rng(0).normal(size=(5, 5))
+    by_base = np.kron(values, np.ones((4, 4)))[:18, :18]
+    expected = [[by_base[i : i + 10, j : j + 10].mean() for j in (0, 10)] for i in (0, 10)]
+    np.testing.assert_allclose(regridded(values, 18, 4, 10), expected, atol=1e-6)
+
+
+def test_a_rare_type_is_found_and_probabilities_are_calibrated():
+    space = Space(0.6 + 0.4 * np.eye(6), np.full(6, 0.6), np.eye(6, dtype=bool))
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [1000, 1000, 40])
+    cells = rng.uniform(4, 9, (len(labels), 1)) * space.towards(np.full(6, 0.7))[labels]
+    scores, groups = score_cells(space, cells + rng.normal(size=cells.shape), np.arange(2040))
+    assert sorted(group.type for group in groups if group.known) == [0, 1, 2]
+    odds = np.exp(scores.logits - scores.logits.max(axis=1, keepdims=True))
+    right = odds.argmax(axis=1) == labels
+    assert right[labels == 2].mean() > 0.8
+    assert abs((1 / odds.sum(axis=1)).mean() - right.mean()) < 0.02
