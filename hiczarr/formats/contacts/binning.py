@@ -139,6 +139,7 @@ def _bin(
     """Fill the last five arrays. Returns how many rows were kept, and one that stops it, or -1."""
     kept, first, grid, reach = 0, spread[FIRST], spread[GRID], spread[REACH]
     size, contacts, drops_lower = np.uint32(resolution), 0, drop_lower[0] or drop_lower[1]
+    lower, balance, checksum = symmetry[0, 0], symmetry[0, 1], symmetry[0, 2]
     filtered = drops_lower or len(regions) > 0 or pairs.shape[1] > 0 or min_distance > 0
     for row in range(len(keys)):
         one, two = _u(values[CHROM1, row]), _u(values[CHROM2, row])
@@ -217,9 +218,14 @@ def _bin(
         if np.int64(mixed >> _u(16)) < sketch[-1]:
             _insert(sketch, np.int64(mixed >> _u(16)))
         sign = np.int64(along1 > along2) - np.int64(along1 < along2)
-        symmetry[_u(trans), 0] += sign > 0
-        symmetry[_u(trans), 1] += sign
-        symmetry[_u(trans), 2] += sign * np.int64(_scramble(mixed + _u(low), _pack(cell, count)))
+        signed = sign * np.int64(_scramble(mixed + _u(low), _pack(cell, count)))
+        if trans:
+            symmetry[1, 0] += sign > 0
+            symmetry[1, 1] += sign
+            symmetry[1, 2] += signed
+        else:
+            lower, balance, checksum = lower + (sign > 0), balance + sign, checksum + signed
+    symmetry[0, 0], symmetry[0, 1], symmetry[0, 2] = lower, balance, checksum
     if not len(cells):
         tally[KEPT, 0] += kept
         tally[CONTACTS, 0] += contacts

@@ -84,10 +84,11 @@ class Recogniser:
         plain = named and not {"unknown", "mapq1", "frag1"} & set(kinds) and "name" not in kinds[1:]
         plain = plain and not source.watched and not head.complete
         numbered = source.format == "triples" and source.coordinates.scale > 1
-        if (plain or numbered) and source.separators == "\t":
-            value = rb"[^\s#]+" if plain else rb"[\d.]+"
-            row = re.compile(rb"(?:%s\t){%d}%s\r?\n" % (value, len(source.columns) - 1, value))
-            self._last = (start[: head.skip], row, source) if head.skip < len(start) else None
+        bare = source.format in ("bandnorm", "table") and not head.skip and not source.barcoded
+        if (plain or numbered or bare) and source.separators == "\t" and head.skip < len(start):
+            word, number = (rb"[^\s#]+",) * 2 if plain else (rb"[A-Za-z]\w*", rb"[\d.]+")
+            fields = [word if role.startswith("chrom") else number for role in source.columns]
+            self._last = start[: head.skip], re.compile(rb"\t".join(fields) + rb"\r?\n"), source
 
     def _like_last(self, start: bytes, path: Path, shown: str) -> Source | None:
         if self._last is None:
@@ -101,7 +102,8 @@ class Recogniser:
             return replace(source, path=path, shown=shown, chromosome=_chromosome(path, shown))
         lines = start[len(header) :].split(b"\n", 9)[:-1]
         names = [line.partition(b"\t")[0].decode(errors="replace") for line in lines]
-        if set(names) != {"."} and (len(set(names)) < len(names) or has_barcode(names[0])):
+        doubtful = len(set(names)) < len(names) or has_barcode(names[0])
+        if source.format == "pairs" and set(names) != {"."} and doubtful:
             return None
         return replace(source, path=path, shown=shown)
 

@@ -24,7 +24,7 @@ MAX_LINE = 2**20
 MAX_LIST = 2**28
 MARGIN = 64
 """Spare bytes on either side of a block, which let the parser read many at a time."""
-_WHOLE_PACKED, _WHOLE_UNPACKED = 2**23, 2**25
+_WHOLE_PACKED, _WHOLE_UNPACKED = 2**21, 2**23
 _GZIP = b"\x1f\x8b"
 _BGZIP_START = b"\x06\x00BC\x02\x00"
 
@@ -60,14 +60,15 @@ class Checksum:
     @classmethod
     def of(cls, path: Path, shown: str, stamp: tuple[int, ...] | None = None) -> Self:
         """`stamp` is the file's from before it was first opened."""
-        before, digest = stamp or stamp_of(path, shown), hashlib.sha256()
+        before, digest, quick, size = stamp or stamp_of(path, shown), hashlib.sha256(), xxh3_64(), 0
         with _open(path, shown) as file:
-            hashed = _Hashed(file)
-            while piece := hashed.read(2**18):
+            while piece := file.read(2**18):
                 digest.update(piece)
+                quick.update(piece)
+                size += len(piece)
         if stamp_of(path, shown) != before:
             raise ChangedError.of(shown)
-        return cls(hashed.size, digest.hexdigest(), hashed.digest.intdigest(), before)
+        return cls(size, digest.hexdigest(), quick.intdigest(), before)
 
     def verify(self, path: Path, shown: str) -> None:
         """For a file that a library has read in any order. An untouched one is not hashed again."""
@@ -86,7 +87,7 @@ class _Hashed(io.RawIOBase):
     """A file that hashes all that is read from it."""
 
     def __init__(self, file: BufferedReader) -> None:
-        self._file, self.digest, self.size = file, xxh3_64(), 0
+        self._file, self.digest = file, xxh3_64()
 
     def readable(self) -> bool:
         return True
@@ -94,8 +95,24 @@ class _Hashed(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size = self._file.readinto(buffer)
         self.digest.update(memoryview(buffer)[:size])
-        self.size += size
         return size
+
+
+class _InMemory(BufferedIOBase):
+    """As `BytesIO`, which would copy a bytearray."""
+
+    def __init__(self, content: bytearray) -> None:
+        self._rest = memoryview(content)
+
+    def read(self, size: int | None = -1) -> bytes:
+        piece = self._rest[: size if size is not None and size >= 0 else None]
+        self._rest = self._rest[len(piece) :]
+        return bytes(piece)
+
+    def readinto(self, buffer: Any) -> int:
+        piece, self._rest = self._rest[: len(buffer)], self._rest[len(buffer) :]
+        buffer[: len(piece)] = piece
+        return len(piece)
 
 
 @contextmanager
@@ -166,7 +183,7 @@ def _gunzipped_at_once(data: bytes) -> BufferedIOBase | None:
             # It stops after the first member, which is the last only if that trailer is its own.
             checksum = isal_zlib.crc32(content).to_bytes(4, "little")
             if len(content) == size and data.find(checksum + trailer[4:]) == len(data) - 8:
-                return io.BytesIO(content)
+                return _InMemory(content)
     return None
 
 

@@ -89,7 +89,7 @@ def make_batch(
             sources.model_copy(update={"of_cell": [files_of[c.unit] for c in cells]})
         )
         draft.write_document(target.filters)
-        draft.write_array("distances/counts", np.array([c.distances for c in cells], np.int64))
+        draft.write_array("distances/counts", np.array([c.distance_counts() for c in cells]))
         draft.write_array("distances/precision", np.array([c.precision for c in cells], np.int64))
         found = [outcome.library for outcome in outcomes if outcome.library]
         if libraries := [x.model_copy(update={"file": files_of[x.file][0]}) for x in found]:

@@ -1,17 +1,19 @@
 """Reading files that each hold one cell, and storing any cell."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import deflate
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from hiczarr.errors import InputError
 from hiczarr.formats import cool
 from hiczarr.formats.contacts import checks
-from hiczarr.formats.contacts.binning import Binner
+from hiczarr.formats.contacts.binning import TRANS, Binner
 from hiczarr.formats.contacts.checks import NO_HASH, Findings
 from hiczarr.formats.contacts.grouping import Sum
 from hiczarr.formats.contacts.options import Target
@@ -44,11 +46,16 @@ class StoredCell:
     measures: Measures
     rows_kept: int
     rows_dropped: dict[str, int]
-    distances: list[int]
+    distances: str
+    """Its row of `distances/counts`, packed: as a list it would be most of a task's result."""
     precision: int
     pixels: int
     digest: str
     """Of its file, and so of its pixels."""
+
+    def distance_counts(self) -> np.ndarray:
+        row = deflate.deflate_decompress(b64decode(self.distances), 8 * TRANS)
+        return np.frombuffer(row, np.int64)
 
 
 @dataclass
@@ -148,7 +155,7 @@ class Writer(Meter):
             measures=self.measure(pixels),
             rows_kept=int(tally[KEPT]),
             rows_dropped=dropped_in(tally),
-            distances=total.distances[:-1].tolist(),
+            distances=b64encode(deflate.deflate_compress(total.distances[:-1], 1)).decode(),
             precision=precision,
             pixels=len(pixels),
             digest=xxh3_64_hexdigest(data),
