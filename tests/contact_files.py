@@ -35,6 +35,13 @@ def random_contacts(seed, count=60):
     return [(*end(), *end()) for _ in range(count)]
 
 
+def random_reads(seed, count=60):
+    """As `random_contacts`, but anywhere: no two cells of these share a read."""
+    rng = np.random.default_rng(seed)
+    names = rng.choice(list(SIZES), (count, 2)).tolist()
+    return [(a, int(rng.integers(SIZES[a])), b, int(rng.integers(SIZES[b]))) for a, b in names]
+
+
 def genome_bin(name, position, size=MB):
     before = list(SIZES)[: list(SIZES).index(name)]
     return sum(-(-SIZES[other] // size) for other in before) + position // size

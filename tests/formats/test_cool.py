@@ -84,6 +84,31 @@ def test_counts_of_other_types(tmp_path, kind):
     assert opened.info["sum"] == pixels.count.sum()
 
 
+def test_the_bytes_do_not_depend_on_where_the_stack_is():
+    """Each process and thread has its stack elsewhere, and ISA-L's output followed it."""
+    rng = np.random.default_rng(0)
+    firsts = rng.integers(0, 390, (8, 3000))
+    cells = [Pixels.summed(a, a + rng.geometric(0.1, 3000), np.ones(3000, int)) for a in firsts]
+    columns = [column for cell in cells for column in (cell.bin1, cell.bin2, cell.count)]
+
+    def descend(depth):
+        packed = hash(tuple(cool._deflate(column, 3072) for column in columns))
+        return {packed}.union(*map(descend, [depth - 1] * bool(depth)))  # `map` is a C frame.
+
+    assert len(descend(300)) == 1
+
+
+@pytest.mark.parametrize("pixels", [1, 63, 64, 65, 16_383, 16_385, 2**18, 2**18 + 1])
+def test_files_of_every_size_are_sound_hdf5(pixels):
+    bin1, bin2 = (ends[:pixels].astype(np.int32) for ends in np.triu_indices(BINS))
+    counts = np.random.default_rng(0).integers(1, 2**31, pixels, np.int32)  # They cannot be packed.
+    data = cool.encode(Pixels(bin1, bin2, counts), GENOME, RESOLUTION)
+    np.testing.assert_array_equal(cool.check(data, BINS).count, counts)
+    with h5py.File(io.BytesIO(data)) as file:
+        assert (file.attrs["nnz"], file.attrs["sum"]) == (pixels, counts.sum())
+        assert file["indexes/bin1_offset"][-1] == pixels
+
+
 def test_files_hold_no_time():
     with h5py.File(io.BytesIO(cool.encode(random_pixels(9), GENOME, RESOLUTION))) as file:
         names = ["/"]

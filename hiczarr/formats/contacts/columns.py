@@ -263,7 +263,7 @@ def _barcode_part(names: list[str]) -> Part | None:
         found = [
             n
             for n in numbers
-            if _mostly(_BARCODE, pieces[n]) or _mostly(_CELL_WORD, pieces.get(n - 1, []))
+            if _mostly(_BARCODE, pieces[n], 0.9) or _mostly(_CELL_WORD, pieces.get(n - 1, []), 0.9)
         ]
         # Molecular identifiers differ in every read, and a machine's name in none.
         distinct = {n: len(set(pieces[n])) for n in found}
@@ -302,5 +302,5 @@ def _question(
     )
 
 
-def _mostly(look: re.Pattern[str], values: list[str]) -> bool:
-    return 2 * sum(bool(look.fullmatch(value)) for value in values[:20]) > len(values[:20])
+def _mostly(look: re.Pattern[str], values: list[str], share: float = 0.5) -> bool:
+    return sum(bool(look.fullmatch(value)) for value in values[:20]) > share * len(values[:20])

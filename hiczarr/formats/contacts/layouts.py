@@ -27,6 +27,7 @@ _KINDS = {
     **dict.fromkeys(("mapq1", "mapq2", "frag1", "frag2", "read"), NUMBER),
     **dict.fromkeys(("cell", "cell_id", "name", "unknown", "."), _ANY),
     "count": rf"(?:-?{NUMBER}|\.|[Nn]a[Nn])",
+    "count:number": rf"(?:-?{NUMBER}|[Nn]a[Nn])",
     "score": rf"(?:-?{NUMBER}|\.)",
     "cell:word": r"(?=[^\t\n]*[A-DF-Za-df-z])[^\t\n]*",
     "cell:dna": r"[ACGTN]{4,}(?:-\d+)?",
@@ -201,7 +202,7 @@ LAYOUTS = {
         ),
         Layout(
             "bg2",
-            ("chrom1 pos1 number chrom2 pos2 number count ...",),
+            ("chrom1 pos1 number chrom2 pos2 number count:number ...",),
             base=0,
             implies=_are_bins,
             refines="bedpe",

@@ -244,9 +244,11 @@ def _only_shape(head: Head, shown: str) -> Shape:
             f"{shown}, line {head.first_line}: {listed[:120]!r} is not a row of any known contact "
             f"format. If it is {'a list of files' if is_list else 'a contact file'}, {remedy}."
         )
-    if len(shapes) == 1 and shapes[0].layout.first != "barcode":
+    if len(shapes) == 1 and shapes[0].layout.first is None:
         return shapes[0]
     first = _kind_of_first([fields[0] for fields in head.rows])
+    if len(shapes) == 1 and shapes[0].layout.first == "serial" and first != "barcode":
+        return shapes[0]
     plain = [shape for shape in shapes if shape.layout.first is None]
     told = [shape for shape in shapes if first and shape.layout.first == first]
     # Strands or a pair type say more than the look of the first column does.
@@ -256,7 +258,7 @@ def _only_shape(head: Head, shown: str) -> Shape:
         f"--format {s.layout.name} (columns: {' '.join(roles_in(s.kinds))})" for s in shapes
     ]
     if len(readings) == 1:
-        readings.append("--columns, if its first column does not name cells")
+        readings.append("--columns, if that is not what its columns hold")
     raise InputError(f"{shown} can be read in more than one way. Give {' or '.join(readings)}.")
 
 
