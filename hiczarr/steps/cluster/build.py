@@ -60,7 +60,7 @@ def build(
     # In an embedding of decay curves, nothing would be left of any gap.
     allows_for_decay = parameters.compares_counts and embedding.parameters.method != "decay"
     decay = _decay_curves(job, cells, rows) if allows_for_decay else None
-    division = divide(corrected[rows], parameters, decay, run)
+    division = divide(corrected[rows], parameters, decay, np.median(cells.cis[rows]), run)
 
     labels = np.full(len(cells), -1)
     labels[rows] = division.labels

@@ -17,6 +17,9 @@ from xxhash import xxh3_128_digest
 from hiczarr.steps.cluster.communities import Communities, Partition
 
 SIGNIFICANCE = 0.05
+SHALLOW = 10_000
+"""With fewer cis contacts in the median cell, noise fills the gaps between types, and the decay
+curve is much of what tells them apart. If no clusters are distinct, a looser test is then tried."""
 LOOSE_OVERLAP = 0.1
 """Under `--max-overlap`, where no split is distinct: the most overlap that still makes one."""
 
@@ -32,6 +35,7 @@ cells to unit length piles them up a little at both ends of a continuum."""
 _FITTED_CELLS = 2000
 _DECAY_RIDGE = 0.02
 _MOSTLY_DECAY = 0.6
+_LOOSE_SIGNIFICANCE, _LOOSE_DECAY = 0.2, 2 / 3
 _STRATA = 2 ** np.array([14.5, 17, 19.5, 20.5, 21.5, 22.5, 23.5, 24.5, 25.5])
 _NEAR_STRATA = 3
 
@@ -56,6 +60,11 @@ class Gap(NamedTuple):
         """
         beyond = self.beyond_decay * (10 if self.follows_decay else 1)
         return min(1.0, max(self.plain * (clusters - 1), beyond))
+
+    def distinct(self, clusters: int, strict: bool) -> bool:
+        if strict:
+            return self.p_value(clusters) <= SIGNIFICANCE
+        return self.plain <= _LOOSE_SIGNIFICANCE and self.decay_share <= _LOOSE_DECAY
 
 
 def decay_curves(counts: np.ndarray, distances: np.ndarray) -> np.ndarray:
@@ -146,39 +155,35 @@ class GapTests:
         return max((gap.p_value(partition.count) for _, gap in self.gaps(partition)), default=0)
 
     def candidate(self, count: int) -> Partition:
-        """Borders are refined by k-means alone, since whitening would widen the gaps."""
-        labels = self.communities.refined(self.communities.best(count).labels, whiten=False)
-        return self.communities.partition(labels)
+        return self._refined(self.communities.best(count))
 
-    def most_distinct(self) -> Partition:
+    def most_distinct(self, *, strict: bool = True) -> Partition:
         """Leiden's partition of each count has its indistinct clusters joined. This is the finest
-        of what remains."""
+        of what remains. Unless `strict`, a gap need not remain beyond the decay curve."""
         best, count = self.communities.best(1), 2
         found = max(self.communities.by_count)
         while count <= min(self.communities.most, max(found, best.count * 3 // 2 + 2)):
-            if (joined := self._joined(self.candidate(count), best.count)).count > best.count:
+            if joined := self._joined(self.candidate(count), best.count + 1, strict):
                 best = joined
             count = min(count + max(1, count // 4), found if count < found else count * 2)
         return best
 
-    def loose_split(self) -> Partition | None:
-        """Two clusters with a gap between them, though it does not remain beyond the decay curve.
+    def _joined(self, partition: Partition, fewest: int, strict: bool) -> Partition | None:
+        """With indistinct clusters joined; None if that leaves too few."""
+        refined = True
+        while (count := partition.count) >= fewest:
+            failing = (p for p, gap in self.gaps(partition) if not gap.distinct(count, strict))
+            if pair := next(failing, None):
+                partition, refined = partition.joined(*pair), False
+            elif refined:
+                return partition
+            else:  # Joined pieces have ragged borders, which can imitate a gap.
+                partition, refined = self._refined(partition), True
+        return None
 
-        In shallow cells that curve is much of what tells types apart.
-        """
-        split = self.candidate(2)
-        gaps = [gap for _, gap in self.gaps(split)]
-        return split if all(g.plain < SIGNIFICANCE and not g.follows_decay for g in gaps) else None
-
-    def _joined(self, partition: Partition, fewest: int) -> Partition:
-        """Join indistinct clusters, until none are left or there are only the `fewest`."""
-        while partition.count > fewest:
-            count, gaps = partition.count, self.gaps(partition)
-            pair = next((pair for pair, gap in gaps if gap.p_value(count) > SIGNIFICANCE), None)
-            if pair is None:
-                break
-            partition = partition.joined(*pair)
-        return partition
+    def _refined(self, partition: Partition) -> Partition:
+        """By k-means alone, since whitening would widen the gaps."""
+        return self.communities.partition(self.communities.refined(partition.labels, whiten=False))
 
 
 def count_by_overlap(communities: Communities, max_overlap: float) -> int:

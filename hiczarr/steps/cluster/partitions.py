@@ -13,7 +13,7 @@ from hiczarr.numerics.neighbours import Map, directed_graph, nearest
 from hiczarr.schema.cluster import MAX_CLUSTERS, Choice, ClusterParameters
 from hiczarr.schema.methods import CLUSTERINGS
 from hiczarr.steps.cluster.communities import Communities
-from hiczarr.steps.cluster.distinct import SIGNIFICANCE, GapTests, count_by_overlap
+from hiczarr.steps.cluster.distinct import SHALLOW, SIGNIFICANCE, GapTests, count_by_overlap
 
 _MOST_NEIGHBOURS = 20
 _CHOICES_EACH_SIDE = 3
@@ -36,11 +36,12 @@ def divide(
     scores: np.ndarray,
     parameters: ClusterParameters,
     decay: np.ndarray | None = None,
+    depth: float = np.inf,
     run: Map = map,
 ) -> Division:
     """Cluster the rows of `scores`. Without a count, every method takes the one of `leiden`.
 
-    `decay` has each cell's decay curve, for the choice of the count.
+    The choice of the count allows for each cell's `decay` curve, and the median `depth`.
     """
     count = parameters.clusters
     if count and count > (different := len(np.unique(scores, axis=0))):
@@ -49,7 +50,7 @@ def divide(
         )
     choices: list[Choice] = []
     if parameters.method == "leiden" or count is None:
-        division = leiden(scores, parameters, decay, run)
+        division = leiden(scores, parameters, decay, depth, run)
         count, choices = int(division.labels.max()) + 1, division.choices
         if parameters.method == "leiden" or count == 1:
             return division
@@ -63,7 +64,11 @@ def divide(
 
 
 def leiden(
-    scores: np.ndarray, parameters: ClusterParameters, decay: np.ndarray | None, run: Map
+    scores: np.ndarray,
+    parameters: ClusterParameters,
+    decay: np.ndarray | None,
+    depth: float,
+    run: Map,
 ) -> Division:
     neighbours = _neighbours(scores, parameters.neighbours, run)
     communities = Communities(scores, neighbours, parameters.seed)
@@ -79,8 +84,8 @@ def leiden(
     tests, max_overlap = GapTests(communities, decay), parameters.max_overlap
     if max_overlap is not None:
         chosen = tests.candidate(count_by_overlap(communities, max_overlap))
-    elif (chosen := tests.most_distinct()).count == 1:
-        chosen = tests.loose_split() or chosen
+    elif (chosen := tests.most_distinct()).count == 1 and depth < SHALLOW:
+        chosen = tests.most_distinct(strict=False)
 
     def division(count: int) -> Division:
         tested = chosen if count == chosen.count else tests.candidate(count)

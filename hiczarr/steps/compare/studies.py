@@ -76,11 +76,12 @@ class Trials:
         asked = ClusterParameters(method="kmeans", clusters=count, seed=seed)
         return self.clusters(divide(embedding.scores[self.rows, :components], asked).labels)
 
-    def leiden(self, source: ContactSource) -> Metrics:
+    def leiden(self, source: ContactSource, depth: float = np.inf) -> Metrics:
         scores = embed_rows(self.job, self.rows, source)
         decay = read_decay_curves(self.job, source, self.rows)
         asked = ClusterParameters(seed=self.parameters.seed)
-        return self.clusters(divide(scores, asked, decay).labels)
+        depth = min(depth, np.median(Cells.of(self.job.store).cis[self.rows]))
+        return self.clusters(divide(scores, asked, decay, depth).labels)
 
     def clusters(self, clusters: np.ndarray) -> Metrics:
         """`clusters` has those of the scored cells."""
@@ -161,7 +162,7 @@ def _depth(trials: Trials) -> Iterator[Point]:
     for depth in _spread([n for n in _STEPS if _LEAST_DEPTH <= n < 0.8 * median]):
         thinned = source.thinned(np.minimum(1, depth / contacts), trials.parameters.seed)
         yield _point("multiview", depth, trials.model("multiview", depth=depth))
-        yield _point("leiden", depth, trials.leiden(thinned))
+        yield _point("leiden", depth, trials.leiden(thinned, depth))
     yield _point("multiview", median, trials.model("multiview"), "all")
     yield _point("leiden", median, trials.leiden(source), "all")
 
