@@ -74,6 +74,7 @@ class Communities:
         self.weights, self._links = shared_neighbour_graph(neighbours), directed_graph(neighbours)
         self.most = min(MAX_CLUSTERS, len(scores))
         self._resolution = max(_RESOLUTIONS)
+        self._counts: set[int] = set()
         edges = triu(self.weights, 1, format="coo")
         self._graph = igraph.Graph(len(scores), np.column_stack(edges.coords))
         self._edge_weights = edges.data
@@ -82,6 +83,7 @@ class Communities:
         with seeded_igraph(self.seed):
             weights = self._edge_weights.tolist()
             found = self._graph.community_leiden("modularity", weights, resolution)
+        self._counts.add(len(found))
         return np.array(found.membership)
 
     def partition(self, labels: np.ndarray) -> Partition:
@@ -93,23 +95,38 @@ class Communities:
 
         Higher resolutions only add counts, so a partition is the same however it is reached.
         """
-        while count not in self.by_count:
+        while count not in self._labels:
             self._resolution *= 1.5
             for partition in self._joins(self.leiden(self._resolution)):
-                if self.by_count.setdefault(partition.count, partition) is not partition:
+                if partition.count in self._labels:
                     break
-        return self.by_count[count]
+                self._labels[partition.count] = partition.labels
+        return self.partition(self._labels[count])
+
+    def count_after(self, count: int) -> int:
+        """A quarter more, or fewer if Leiden itself gave such a count, with no joining."""
+        self.best(following := min(count + max(1, count // 4), self.most))
+        return min([following, *(found for found in self._counts if found > count)])
 
     @cached_property
-    def by_count(self) -> dict[int, Partition]:
-        """The best partitions that have been found so far."""
+    def found(self) -> int:
+        """The most clusters that Leiden finds at its usual resolutions."""
+        return max(self._usual)
+
+    @cached_property
+    def _labels(self) -> dict[int, np.ndarray]:
+        return dict(self._usual)
+
+    @cached_property
+    def _usual(self) -> dict[int, np.ndarray]:
         runs = np.clip(_CELLS_TIMES_RUNS // len(self.scores), 1, len(_RESOLUTIONS))
-        best: dict[int, Partition] = {}
+        labels: dict[int, np.ndarray] = {}
+        cuts: dict[int, float] = {}
         for resolution in _RESOLUTIONS[:: -(-len(_RESOLUTIONS) // runs)]:
             for partition in self._joins(self.leiden(resolution)):
-                if partition.cut < best.setdefault(partition.count, partition).cut - 1e-12:
-                    best[partition.count] = partition
-        return best
+                if partition.cut < cuts.get(partition.count, np.inf) - 1e-12:
+                    labels[partition.count], cuts[partition.count] = partition.labels, partition.cut
+        return labels
 
     def refined(self, labels: np.ndarray, *, whiten: bool = True) -> np.ndarray:
         """Move each border cell to the likeliest of the clusters that its neighbours are in.
@@ -152,6 +169,11 @@ class Communities:
 
     def _joins(self, labels: np.ndarray) -> Iterator[Partition]:
         """A partition, then what is left each time its two most overlapping clusters are joined."""
-        yield (partition := self.partition(labels))
-        while partition.count > 1:
-            yield (partition := partition.joined(*next(partition.touching(), (0, 1))))
+        partition = self.partition(labels)
+        while True:
+            if partition.count <= self.most:
+                yield partition
+            if partition.count == 1:
+                return
+            pair = divmod(int(partition.overlaps.argmax()), partition.count)
+            partition = partition.joined(*(pair if partition.overlap else (0, 1)))

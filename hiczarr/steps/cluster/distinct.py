@@ -8,9 +8,11 @@ contacts fall off with distance, so the gap must remain after allowing for that 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtr
 from xxhash import xxh3_128_digest
 
@@ -32,6 +34,11 @@ _MIDDLE = np.abs(_GRID) < 0.31
 _SHALLOW_VALLEY = 0.8
 """The density between two clusters, over the lower peak's, that still makes them one. Scaling
 cells to unit length piles them up a little at both ends of a continuum."""
+_MOST_SPLITS = 5
+"""Beyond this the level stays at 1%: among many clusters, one false split matters less."""
+_LEAST_CELLS = 3
+_MANY_CLUSTERS = 7
+_FEW_CELLS = 2000
 _FITTED_CELLS = 2000
 _DECAY_RIDGE = 0.02
 _MOSTLY_DECAY = 0.6
@@ -59,9 +66,9 @@ class Gap(NamedTuple):
         where the decay curves are most of the difference.
         """
         beyond = self.beyond_decay * (10 if self.follows_decay else 1)
-        return min(1.0, max(self.plain * (clusters - 1), beyond))
+        return min(1.0, max(self.plain * min(clusters - 1, _MOST_SPLITS), beyond))
 
-    def distinct(self, clusters: int, strict: bool) -> bool:
+    def distinct(self, clusters: int, strict: bool = True) -> bool:
         if strict:
             return self.p_value(clusters) <= SIGNIFICANCE
         return self.plain <= _LOOSE_SIGNIFICANCE and self.decay_share <= _LOOSE_DECAY
@@ -80,7 +87,7 @@ def decay_curves(counts: np.ndarray, distances: np.ndarray) -> np.ndarray:
 
 def gap_between(scores: np.ndarray, second: np.ndarray, decay: np.ndarray | None) -> Gap:
     """`second` marks the cells of one of the two clusters. `decay` has each cell's decay curve."""
-    if min(second.sum(), (~second).sum()) < 3:
+    if min(second.sum(), (~second).sum()) < _LEAST_CELLS:
         return Gap(1, 1, 0)
     positions = discriminant_positions(scores, second)
     plain = valley_p_value(positions)
@@ -160,12 +167,18 @@ class GapTests:
     def most_distinct(self, *, strict: bool = True) -> Partition:
         """Leiden's partition of each count has its indistinct clusters joined. This is the finest
         of what remains. Unless `strict`, a gap need not remain beyond the decay curve."""
-        best, count = self.communities.best(1), 2
-        found = max(self.communities.by_count)
-        while count <= min(self.communities.most, max(found, best.count * 3 // 2 + 2)):
-            if joined := self._joined(self.candidate(count), best.count + 1, strict):
-                best = joined
-            count = min(count + max(1, count // 4), found if count < found else count * 2)
+        best, count = self.communities.best(1), 1
+        # Modularity lumps small types together, and such mixtures show no gap. So among few cells,
+        # where finer partitions cost little, those are tried as well.
+        top = self.communities.found
+        top += min(2 * top, 20) if len(best.labels) <= _FEW_CELLS else 0
+        most = min(self.communities.most, len(best.labels) // _LEAST_CELLS)
+        while count < (limit := min(most, max(top, best.count * 5 // 4 + 2))):
+            count = min(self.communities.count_after(count), limit)
+            candidate, fewest = self.candidate(count), max(_MANY_CLUSTERS, best.count * 3 // 2)
+            best = self._joined(candidate, best.count + 1, strict) or best
+            if best.count < fewest:
+                best = self._joined_at_once(candidate, fewest) or best
         return best
 
     def _joined(self, partition: Partition, fewest: int, strict: bool) -> Partition | None:
@@ -181,6 +194,17 @@ class GapTests:
                 partition, refined = self._refined(partition), True
         return None
 
+    def _joined_at_once(self, partition: Partition, fewest: int) -> Partition | None:
+        """For many small types, of which a few pairs fail by chance. Tested again, a joined pair
+        would show no gap to its neighbours, and swallow them one by one."""
+        spare = min(partition.count - fewest, partition.count // 2)
+        failing = (pair for pair, gap in self.gaps(partition) if not gap.distinct(partition.count))
+        if spare < 0 or len(pairs := list(islice(failing, spare + 1))) > spare:
+            return None
+        links = np.zeros_like(partition.between)
+        links[tuple(np.array(pairs, int).reshape(-1, 2).T)] = 1
+        return self.communities.partition(connected_components(links)[1][partition.labels])
+
     def _refined(self, partition: Partition) -> Partition:
         """By k-means alone, since whitening would widen the gaps."""
         return self.communities.partition(self.communities.refined(partition.labels, whiten=False))
@@ -188,10 +212,10 @@ class GapTests:
 
 def count_by_overlap(communities: Communities, max_overlap: float) -> int:
     """The highest count at which no clusters overlap more; failing that, the clearest split."""
-    top = max(2, *communities.by_count)
+    top = max(2, communities.found)
     while communities.best(top).overlap <= max_overlap and top < communities.most:
         top += 1
-    counts = range(2, min(communities.most, max(communities.by_count)) + 1)
+    counts = range(2, top + 1)
     overlaps = {count: communities.best(count).overlap for count in counts}
     if distinct := [count for count in counts if overlaps[count] <= max_overlap]:
         return max(distinct)

@@ -101,7 +101,7 @@ def leiden(
 
     count = parameters.clusters or chosen.count
     near = range(count - _CHOICES_EACH_SIDE, count + _CHOICES_EACH_SIDE + 1)
-    shown = {other: division(other) for other in near if 1 <= other <= len(scores)}
+    shown = {other: division(other) for other in near if 1 <= other <= communities.most}
     return replace(shown[count], choices=[other.choices[0] for other in shown.values()])
 
 
