@@ -6,6 +6,7 @@ import numpy as np
 
 import hiczarr
 from hiczarr.dataset.counts import Counts
+from hiczarr.schema.classify import ModelCard
 from hiczarr.steps.impute.result import Imputation
 from hiczarr.store.store import Store
 
@@ -43,9 +44,16 @@ def _model(study, run):
     return [_answers(model), model.evaluation.metrics.accuracy.value, *model.card.classes]
 
 
+def _reference(study, run):
+    data = Store.open(study).read(run)
+    return [digest(*data.arrays("weights").values()), *data.document(ModelCard).classes]
+
+
 READERS = {
     "impute": _imputed,
     "embed": lambda study, run: digest(study.embedding(run.id).scores),
+    "score": lambda study, run: digest(Store.open(study).read(run).load("values")),
+    "reference": _reference,
     "classify": _model,
     "predict": lambda study, run: _answers(study.prediction(run.id)),
     "cluster": lambda study, run: digest(study.clustering(run.id).labels),

@@ -19,8 +19,10 @@ def test_it_reads_as_it_did(archive):
     assert everything(archive) == json.loads(archive.with_suffix(".json").read_text())
 
 
-@pytest.mark.parametrize("model", ["multiview", "stack", "scann"])
+@pytest.mark.parametrize("model", ["multiview", "stack", "scann", "subtypes", "bulk"])
 def test_its_models_give_the_answers_that_they_gave(archive, model, tmp_path):
+    if model not in hiczarr.tag(archive):
+        pytest.skip("this format had no such model")
     hiczarr.copy(archive, tmp_path / "copy.zarr")
     # Another threshold makes another run, so the probabilities are computed anew.
     now = hiczarr.predict(tmp_path / "copy.zarr", reference=f"{archive}@{model}", min_probability=0)
