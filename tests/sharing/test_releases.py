@@ -37,7 +37,8 @@ def later_run(store, *, layout=False, **recipe):
             draft.write_document(LaterLayout())
 
     with Job.start(store) as job:
-        fields = {"step": "impute", "algorithm": 1, "parameters": {}} | recipe
+        inputs = {"cells": [run.id for run in job.store.runs("ingest")]}
+        fields = {"step": "impute", "algorithm": 1, "parameters": {}, "inputs": inputs} | recipe
         return job.make(Recipe(**fields), build)
 
 
