@@ -31,7 +31,8 @@ def everything(where):
 
 def _imputed(study, run):
     imputed = Imputation.of(Store.open(study), [run])
-    totals = [round(float(imputed.values(name).sum(dtype=float)), 2) for name in imputed.bands]
+    valued = imputed.bands if imputed.has_values else ()
+    totals = [round(float(imputed.values(name).sum(dtype=float)), 2) for name in valued]
     return [digest(*map(imputed.bits, imputed.bands)), *totals]
 
 

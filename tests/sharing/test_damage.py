@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hiczarr
+from hiczarr.dataset import batches
 from hiczarr.errors import DamageError, StoreError
 from hiczarr.execution.job import Job
 from hiczarr.schema.impute import ImputeParameters
@@ -62,6 +63,7 @@ def test_verify_names_every_kind_of_damaged_file(atlas, harm):
 )
 def test_a_command_that_meets_damage_names_it(atlas, cli, monkeypatch, harm, pattern, command):
     monkeypatch.chdir(atlas.parent)
+    batches._parsed.clear()  # As in a new process.
     path = min(path for path in atlas.glob(pattern) if path.is_file())
     HARMS[harm](path)
     assert str(path.relative_to(atlas)) in cli(command[0], atlas, *command[1:], fails=True).err
