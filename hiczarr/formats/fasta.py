@@ -30,6 +30,7 @@ def cpg_density(path: Path, genome: Genome, resolution: int) -> np.ndarray:
         index, outcome = matcher.match(name, str(path))
         if outcome != KEPT or genome.chromosomes[index] not in genome.featured:
             continue
+        sequence = sequence.replace(" ", "")
         found = Chromosome(genome.chromosomes[index].name, len(sequence))
         if difference := disagreement(genome, [found]):
             raise InputError(f"{path} is for another assembly, or is cut short: {difference}.")

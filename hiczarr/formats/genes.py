@@ -1,6 +1,7 @@
 """Genes from GTF, GFF3 and BED files, and lists of marker genes."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -137,7 +138,10 @@ def read_gene_lists(path: Path, known: Iterable[str]) -> dict[str, list[str]]:
     table = table.loc[:, table.ne("").any()]
     table = _by_type(table, table.map(lambda field: bool(genes_in(field))))
     lists: dict[str, list[str]] = {}
-    for name, *fields in table.itertuples(index=False):
+    first_spellings: dict[str, str] = {}
+    for written, *fields in table.itertuples(index=False):
+        plain = unicodedata.normalize("NFKC", written).casefold().rstrip(".")
+        name = first_spellings.setdefault(plain, written)
         lists.setdefault(name, []).extend(genes_in(" ".join(fields)))
     lists = {name: list(dict.fromkeys(genes)) for name, genes in lists.items() if name and genes}
     if not lists:

@@ -65,7 +65,7 @@ def test_unusable_genes_are_refused(tmp_path, text, message):
     ("name", "text"),
     [
         ("x.tsv", "type\tgene\nglia\tSOX9\nglia\tMbp\nglia\tAbsent\nT cell\tCd3e\nT cell\tLck\n"),
-        ("x.csv", "glia,Sox9\nglia,Mbp\nT cell,Cd3e\nT cell,Lck\n"),
+        ("x.csv", "glia,Sox9\nGlia,Mbp\nT cell,Cd3e\nT cell,Lck\n"),
         ("x.csv", "Sox9,glia\nMbp,glia\nCd3e,T cell\nLck,T cell\n"),
         ("x.csv", 'Markers\nglia,"Sox9, Mbp"\nT cell,"Cd3e, Lck"\n'),
         ("x.csv", "glia,T cell\nSox9,Cd3e\nMbp,Lck\nAbsent,\n"),
