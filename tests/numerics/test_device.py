@@ -1,3 +1,6 @@
+import os
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -31,3 +34,12 @@ def test_an_absent_gpu_is_an_error_and_not_a_fallback():
         pytest.skip("this machine has a GPU")
     with pytest.raises(ResourceError, match="no GPU"):
         device.require("gpu")
+
+
+def test_only_a_device_needs_jax(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    assert device.inverse(np.eye(2) * 2)[0, 0] == 0.5
+    with pytest.raises(ResourceError, match="needs JAX"):
+        device.require("gpu")
+    assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"  # Set before the import.

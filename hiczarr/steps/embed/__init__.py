@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hiczarr.dataset.batches import whole
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import HiczarrError, InputError
@@ -32,6 +33,7 @@ from hiczarr.steps.embed.protocol import Problem, embedder
 from hiczarr.steps.embed.result import Embedding
 from hiczarr.steps.impute import named_imputation
 from hiczarr.store.draft import Draft
+from hiczarr.text import counted as how_many
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -235,7 +237,10 @@ def _as_asked(run: Run) -> EmbedParameters:
 
 def _newest(job: Job, asked: EmbedParameters) -> Run | None:
     """The newest that a user made by this method, as this hiczarr computes it."""
-    for run in reversed(job.store.results("embed")):
+    runs = job.store.results("embed")
+    if asked.method == IMPORTED:  # It cannot be made again, so a subset takes the store's.
+        runs = [*whole(job.store).results("embed"), *runs]
+    for run in reversed(runs):
         recipe = run.recipe
         same = recipe.parameters["method"] == asked.method and recipe.algorithm == asked.algorithm
         if same and not run.auxiliary and not _differing_option(job, run, asked):
@@ -255,12 +260,16 @@ def _differing_option(job: Job, run: Run, asked: EmbedParameters) -> str | None:
 
 
 def _up_to_date(job: Job, embedding: Embedding, name: str) -> Embedding:
-    uses = embedding.run.recipe.uses
-    changes = " and ".join(Cells.of(job.store).outdated(uses)) if uses else ""
-    if not changes:
-        return embedding
+    uses, cells = embedding.run.recipe.uses, Cells.of(job.store)
     if embedding.parameters.method == IMPORTED:
-        logger.warning("Since %s was imported, %s; it has no scores for those.", name, changes)
+        then = cells.aligned(np.ones(len(embedding.scores), bool), embedding.run, False)
+        if added := int((~then).sum()):
+            logger.warning(
+                "The embedding %s has no scores for %s.", name, how_many(added, "newer cell")
+            )
+        return embedding
+    changes = " and ".join(cells.outdated(uses)) if uses else ""
+    if not changes:
         return embedding
     logger.info("Since the embedding %s was made, %s; bringing it up to date.", name, changes)
     try:

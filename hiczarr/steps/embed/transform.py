@@ -48,7 +48,7 @@ def transform(job: Job, reference: Embedding, chromosomes: Mapping[str, str]) ->
     parameters = reference.parameters
     if not reference.can_transform:
         raise InputError(
-            f"The {parameters.method} embedding, run {reference.run.id}, cannot place new cells. "
+            f"The {parameters.method} embedding, run {reference.run.id}, cannot score new cells. "
             "Build the reference's model on another embedding, such as pca or kpca."
         )
     job.executor.limit_blas()

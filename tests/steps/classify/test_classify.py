@@ -171,7 +171,7 @@ def test_an_imported_embedding_of_many_types_is_classified(cli, study, table):
     result = cli(*command, "--json").json
     assert result["metrics"]["accuracy"]["value"] > 0.85
     assert result["unscored"]["unknown"] == {"not embedded": 1}
-    assert "cannot place new cells" in cli("predict", study, "--reference", study, fails=True).err
+    assert "cannot score new cells" in cli("predict", study, "--reference", study, fails=True).err
 
 
 def test_the_papers_protocol_is_marked_as_such(study):

@@ -2,10 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hiczarr.dataset.subset import chosen
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
+from hiczarr.schema.embed import EmbedParameters
+from hiczarr.schema.methods import EMBEDDINGS, IMPUTATIONS
+from hiczarr.schema.store import Recipe
 from hiczarr.steps.cells import cells
-from hiczarr.steps.embed import embed
+from hiczarr.steps.embed import embed, named_embedding
+from hiczarr.steps.embed.methods import describe
 from hiczarr.steps.embed.transform import refit, transform
 
 
@@ -84,6 +89,54 @@ def test_an_import_joins_by_name(cli, study, outside, tmp_path):
         np.testing.assert_array_equal(refit(job, embedding, [np.arange(9)])[0], embedding.scores)
         with pytest.raises(InputError, match="new cells"):
             transform(job, embedding, {})
+
+
+def test_a_name_means_a_run_or_a_methods_newest(study, outside, caplog):
+    def named(name, where=None, **options):
+        with Job.start(chosen(study, where)) as job:
+            return named_embedding(job, name, **options)
+
+    assert named("kpca").parameters.kernel == "sigmoid"
+    linear = embed(study, kernel="linear", components=4).run
+    imported = embed(study, scores=outside).run
+    assert named("kpca").run.id == named(linear.id).run.id == linear.id
+    assert named("kpca", resolution="2Mb").parameters.kernel == "sigmoid"
+    assert named(None).parameters.method == "multiview"
+    assert named("imported", where=np.arange(60) < 20).run.id == imported.id
+    assert "no scores" not in caplog.text
+    with pytest.raises(InputError, match="another --chromosomes"):
+        named(linear.id, chromosomes="autosomes")
+    with pytest.raises(InputError, match="method may be multiview"):
+        named("kpac")
+
+
+@pytest.mark.parametrize(
+    ("options", "fitted", "words"),
+    [
+        ({"method": "decay"}, 4096, "by distance."),
+        ({"method": "decay"}, 26_110, "a sample of up to 4,096 cells"),
+        (
+            {"method": "multiview", "landmarks": 40, "chromosomes": "autosomes"},
+            40,
+            "autosomes, fitted to a sample of up to 40",
+        ),
+        (
+            {"method": "kpca", "solver": "streamed", "landmarks": 2048},
+            9000,
+            "all cells by the Nyström",
+        ),
+        ({"method": "pca", "share": 0.2, "solver": "truncated"}, 2000, "Krylov"),
+    ],
+)
+def test_the_methods_text_says_what_was_fitted(options, fitted, words):
+    assert words in describe(Recipe.of(EmbedParameters.given(**options)), {"fitted": fitted})
+
+
+def test_help_lists_every_registered_method_and_its_true_defaults(cli):
+    assert all(name in cli("embed", "--help").out for name in EMBEDDINGS.keys() - {"imported"})
+    words = " ".join(cli("impute", "--help").out.split())
+    assert all(name in words for name in IMPUTATIONS)
+    assert "By default, 0.5; 0.9 for schicstackl." in words
 
 
 @pytest.mark.parametrize("value", ["high", "inf", ""])
