@@ -59,7 +59,7 @@ def classify(
         float | None, option("X", "multiview: ridge penalty. By default, 1.")
     ] = None,
     patterns: Annotated[
-        int | None, option("N", "multiview: compartment eigenvectors. By default, 6.")
+        int | None, option("N", "multiview: compartment eigenvectors. By default, 4.")
     ] = None,
     max_cells: Annotated[
         int | None, option("N", "multiview: read at most this many training cells.")

@@ -13,7 +13,7 @@ from hiczarr.classifiers.predictions import Predictions, Reason, parent_numbers
 from hiczarr.dataset.batches import batches_of, scope_of, whole
 from hiczarr.errors import InputError
 from hiczarr.formats.tsv import write_tsv
-from hiczarr.schema.classify import UNKNOWN, ModelCard
+from hiczarr.schema.classify import UNKNOWN, ClassifyParameters, ModelCard
 from hiczarr.schema.predict import Reference
 from hiczarr.schema.store import Run
 from hiczarr.store.draft import Draft
@@ -45,9 +45,12 @@ class Labelling:
     def card(self) -> ModelCard:
         """The model's classes, genome, resolution and calibration."""
         data = self.store.read(self.run)
-        return (
-            data.document(Reference).card if data.has(Reference.key) else data.document(ModelCard)
-        )
+        if data.has(Reference.key):
+            return data.document(Reference).card
+        card, settings = data.document(ModelCard), self.run.parameters(ClassifyParameters).model
+        # Version 2 of multiview recorded the cells that it was given, not those that it read.
+        read = min(card.training_cells, getattr(settings, "max_cells", None) or card.training_cells)
+        return card.model_copy(update={"training_cells": read})
 
     @property
     def min_probability(self) -> float:

@@ -5,7 +5,7 @@ two nearest, so that no feature of the map is cut by the edge of a pool.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -45,6 +45,20 @@ class Contacts:
         _add_strata(totals, self.columns, strata)
         return totals
 
+    def reweighted(self, strata: np.ndarray, weights: np.ndarray) -> "Contacts":
+        """Each count times its weight, from a table of cells by strata."""
+        return replace(self, count=_reweighted(self.columns, strata, weights))
+
+    def coverage(self, steps: np.ndarray) -> np.ndarray:
+        """Cells by steps: the ends of the contacts off the diagonal, given the step of each bin."""
+        totals = np.zeros((self.cells, steps[-1] + 1), np.float32)
+        _add_ends(totals, self.columns, steps)
+        return totals
+
+    def add_to_map(self, pixels: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> None:
+        """Add the cells, weighted, to an upper triangle whose rows begin at `starts`."""
+        _add_pixels(pixels, self.columns, starts, weights)
+
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
@@ -78,6 +92,8 @@ class Tiles:
         lengths = np.minimum(ends - first, (far - 2) // width + 3)
         self.origins = (np.cumsum(lengths) - lengths - first).astype(np.int32)
         self.size = int(lengths.sum())
+        self.ends = np.cumsum(lengths)[np.cumsum(self.nodes.counts) - 1]
+        """Where each chromosome's pools end."""
         self.kinds = np.arange(self.size) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         """Pools of one kind are equally far from the diagonal."""
 
@@ -101,6 +117,8 @@ class Profile:
         self.nodes, self.near, self.far = Nodes.of(bins, width), near, far
         self.loadings = np.array(loadings, np.float32, order="C")
         self.size = int(self.nodes.counts.sum()) * loadings.shape[1]
+        self.ends = np.cumsum(self.nodes.counts) * loadings.shape[1]
+        """Where each chromosome's pools end."""
         self.kinds = np.arange(self.size) % loadings.shape[1]
         """Pools of one kind have the same loadings."""
 
@@ -165,22 +183,51 @@ def _add_strata(totals: np.ndarray, pixels: Arrays, strata: np.ndarray) -> None:
 
 
 @kernel
+def _reweighted(pixels: Arrays, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    cell, bin1, bin2, count = pixels
+    weighted = np.empty_like(count)
+    for p in range(len(cell)):
+        weighted[p] = count[p] * weights[cell[p], strata[bin2[p] - bin1[p]]]
+    return weighted
+
+
+@kernel
+def _add_ends(totals: np.ndarray, pixels: Arrays, steps: np.ndarray) -> None:
+    cell, bin1, bin2, count = pixels
+    for p in range(len(cell)):
+        if bin1[p] != bin2[p]:
+            totals[cell[p], steps[bin1[p]]] += count[p]
+            totals[cell[p], steps[bin2[p]]] += count[p]
+
+
+@kernel
+def _add_pixels(sums: np.ndarray, pixels: Arrays, starts: np.ndarray, weights: np.ndarray) -> None:
+    cell, bin1, bin2, count = pixels
+    for p in range(len(cell)):
+        sums[starts[bin1[p]] + bin2[p] - bin1[p]] += count[p] * weights[cell[p]]
+
+
+# The two kernels below index with unsigned numbers, which numba need not check for a minus sign.
+_ONE = np.uint64(1)
+
+
+@kernel
 def _add_tiles(
     pools: np.ndarray, pixels: Arrays, near: int, far: int, tents: Arrays, origins: np.ndarray
 ) -> None:
     (cell, bin1, bin2, count), (left, share) = pixels, tents
     for p in range(len(cell)):
-        i, j, row = bin1[p], bin2[p], cell[p]
-        if near <= j - i < far:
-            a, b = left[i], left[j]
-            lower = count[p] * share[i]
+        if near <= bin2[p] - bin1[p] < far:
+            i, j, row = np.uint64(bin1[p]), np.uint64(bin2[p]), np.uint64(cell[p])
+            a, b = np.uint64(left[i]), np.uint64(left[j])
+            lower, right = count[p] * share[i], share[j]
             upper = count[p] - lower
-            pools[row, origins[a] + b] += upper - upper * share[j]
-            pools[row, origins[a] + b + 1] += upper * share[j]
+            above, below = np.uint64(origins[a]) + b, np.uint64(origins[a + _ONE]) + b
+            pools[row, above] += upper - upper * right
+            pools[row, above + _ONE] += upper * right
             # The corner below the diagonal folds onto its mirror image.
-            corner = origins[a + 1] + b if a < b else origins[a] + b + 1
-            pools[row, corner] += lower - lower * share[j]
-            pools[row, origins[a + 1] + b + 1] += lower * share[j]
+            pools[row, below if a < b else above + _ONE] += lower - lower * right
+            pools[row, below + _ONE] += lower * right
 
 
 @kernel
@@ -188,12 +235,12 @@ def _add_profile(
     pools: np.ndarray, pixels: Arrays, near: int, far: int, tents: Arrays, loadings: np.ndarray
 ) -> None:
     (cell, bin1, bin2, count), (left, share) = pixels, tents
-    columns = loadings.shape[1]
+    columns = np.uint64(loadings.shape[1])
     for p in range(len(cell)):
-        i, j, row = bin1[p], bin2[p], cell[p]
-        if near <= j - i < far:
+        if near <= bin2[p] - bin1[p] < far:
+            i, j, row = np.uint64(bin1[p]), np.uint64(bin2[p]), np.uint64(cell[p])
             for end, other in ((i, j), (j, i)):
-                first, moved = left[end] * columns, count[p] * share[end]
+                first, moved = np.uint64(left[end]) * columns, count[p] * share[end]
                 for k in range(columns):
                     pools[row, first + k] += (count[p] - moved) * loadings[other, k]
                     pools[row, first + columns + k] += moved * loadings[other, k]

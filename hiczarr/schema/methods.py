@@ -133,7 +133,7 @@ class ModelMethod:
 
 
 MODELS = {
-    "multiview": ModelMethod("multiview", "counts, multiview model", "MultiviewSettings", 2, False),
+    "multiview": ModelMethod("multiview", "counts, multiview model", "MultiviewSettings", 3, False),
     "stack": ModelMethod("embedded:STACK", "schicstackl, kpca, stack", "StackSettings", 2),
     "scann": ModelMethod("embedded:SCANN", "schicluster, pca, network", "ScannSettings", 2),
     "ridge": ModelMethod("embedded:RIDGE", "schicstackl, kpca, ridge", "BaseSettings", 2),

@@ -1,10 +1,14 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import hiczarr
+from hiczarr.errors import StoreError
+from hiczarr.steps.classify.protocol import StoredModel
 from hiczarr.store.store import Store
 
 QUICK_SCANN = {"model": "scann", "width": 16, "epochs": 30, "learning_rate": 0.02}
@@ -65,7 +69,7 @@ def test_scann_keeps_its_curves_and_trains_the_same_on_any_device(study, tmp_pat
 
 
 def test_schedulers_give_the_same_predictions(embedded, tmp_path):
-    answers = [
+    found = [
         hiczarr.classify(
             shutil.copytree(embedded, tmp_path / scheduler),
             label="label",
@@ -75,8 +79,8 @@ def test_schedulers_give_the_same_predictions(embedded, tmp_path):
         ).predictions
         for scheduler in ("sync", "threads", "processes")
     ]
-    assert answers[0].equals(answers[1])
-    assert answers[0].equals(answers[2])
+    assert found[0].equals(found[1])
+    assert found[0].equals(found[2])
 
 
 @pytest.mark.parametrize("model", ["multiview", "stack"])
@@ -88,7 +92,7 @@ def test_shuffled_labels_score_at_chance(study, table, model):
     assert any("no better than chance" in warning for warning in result.warnings)
 
 
-def test_no_answer_has_seen_the_labels_of_its_fold(study, table):
+def test_no_prediction_has_seen_the_labels_of_its_fold(study, table):
     first = table["fold"] == table["fold"].min()
     wrong = table["label"].mask(first, table["label"].min())
     with_columns(study, table, wrong=wrong)
@@ -106,7 +110,7 @@ def test_no_answer_has_seen_the_labels_of_its_fold(study, table):
     [{}, {"model": "stack", "components": 9}, {"imputation": "bandnorm", "components": 9}],
     ids=str,
 )
-def test_a_held_out_batch_gets_the_answers_of_a_store_that_never_had_it(
+def test_a_held_out_batch_gets_the_predictions_of_a_store_that_never_had_it(
     study, simulated, table, tmp_path, options
 ):
     table = table.assign(label=table["label"].mask(table.index % 4 == 0))
@@ -131,7 +135,7 @@ def test_two_classes_a_tiny_class_and_one_absent_from_training(study, table):
     assert binary.metrics.auc.value > 0.9
 
     result = hiczarr.classify(study, label="awkward", model="stack")
-    recalls = {own.name: own.recall.value for own in result.evaluation.classes}
+    recalls = {c.name: c.recall.value for c in result.evaluation.classes}
     assert (len(recalls), recalls["single"], result.evaluation.cells) == (5, 0, 59)
     warnings = " ".join(result.warnings)
     assert "pair and single: fewer cells than the 5 folds" in warnings
@@ -187,6 +191,9 @@ def test_the_papers_protocol_is_marked_as_such(study):
         ("--label serial", "60 different values"),
         ("--label label --model svm", "is not a model"),
         ("--label tens --training-cells 5", "fewer than the 6 types"),
+        ("--label label --sublabel label", "names the label itself"),
+        ("--label label --sublabel tens", "is a subtype of both"),
+        ("--label label --chromosomes chr99", "no chromosome 'chr99'"),
         ("--label label --folds 1", "--folds 1"),
         ("--label label --folds 61", "more than the 60"),
         ("--label label --folds 3 --folds-from fold", "not both"),
@@ -208,3 +215,98 @@ def test_a_mistake_gives_a_message_and_changes_nothing(cli, study, table, option
     before = len(Store.open(study).records)
     assert message in cli("classify", study, *options.split(), fails=True).err
     assert len(Store.open(study).records) == before
+
+
+def test_cells_that_all_fail_quality_control_are_blamed_first(cli, study):
+    hiczarr.qc(study, min_contacts=10**6)
+    message = cli("classify", study, "--label", "label", fails=True).err
+    assert message.removeprefix("Error: ").startswith("60 of 60 cells fail quality control")
+    assert "hiczarr qc STORE --preset none" in message
+    cli("qc", study, "--preset", "none")
+    cli("classify", study, "--label", "label", "--model", "ridge")
+
+
+def test_a_coarser_or_finer_label_is_no_batch(study, table):
+    first = table["label"] == table["label"].min()
+    finer = table["label"] + (table.index % 2).astype(str)
+    with_columns(study, table, family=np.where(first, "A", "B"), subtype=finer)
+    assert hiczarr.classify(study, label="label", model="ridge").warnings == []
+
+
+@pytest.mark.parametrize(("factor", "warned"), [(1.02, False), (2, True)])
+def test_only_a_real_difference_of_depth_is_warned_of(tmp_path, factor, warned):
+    """Each type has its own exact depth, so depth alone tells them apart in both cases."""
+    rng, kinds = np.random.default_rng(0), np.arange(20) % 2
+    ends = [np.sort(rng.integers(4e7, size=(round(1000 * factor**k), 2))) for k in kinds]
+    rows = pd.concat(
+        pd.DataFrame(
+            {"cell": f"c{n}", "chrom1": "c", "pos1": x[:, 0], "chrom2": "c", "pos2": x[:, 1]}
+        )
+        for n, x in enumerate(ends)
+    )
+    rows.to_csv(tmp_path / "pairs.tsv", sep="\t", index=False)
+    (tmp_path / "sizes").write_text("c\t40000001\n")
+    store, names = tmp_path / "depths.zarr", [f"c{n}" for n in range(20)]
+    cells = pd.DataFrame({"cell": names, "label": kinds})
+    hiczarr.ingest(
+        store, tmp_path / "pairs.tsv", genome=tmp_path / "sizes", cells=cells, no_qc=True
+    )
+    run = hiczarr.embed(store, scores=pd.DataFrame(np.eye(2)[kinds], index=names)).run
+    warnings = hiczarr.classify(store, label="label", model="ridge", embedding=run.id).warnings
+    assert any("different depths" in warning for warning in warnings) == warned
+
+
+@pytest.mark.parametrize("model", ["multiview", "ridge"])
+def test_two_levels_agree_and_a_cell_of_uncertain_subtype_keeps_its_type(cli, study, table, model):
+    """The subtypes of `mixed` are real types. Those of `pure` are noise, and some are blank."""
+    pure = table["label"] == table["label"].min()
+    noise = np.random.default_rng(0).choice(["x", "y", "z", None], len(table))
+    types = pd.Series(np.where(pure, "pure", "mixed"))
+    with_columns(study, table, type=types, subtype=table["label"].mask(pure, noise))
+    command = "--label", "type", "--sublabel", "subtype", "--model", model, "--folds", 3
+    assert "Subtypes of 'subtype': accuracy" in cli("classify", study, *command).out
+
+    result = hiczarr.open(study).model()
+    found = result.predictions.loc[table["cell"]].reset_index(drop=True)
+    assert (found["predicted"] == types).mean() > 0.85
+    assert (found["best_subtype"] == table["label"])[~pure].mean() > 0.9
+    assert (found["predicted_subtype"] == "unknown")[
+        pure & (found["predicted"] == "pure")
+    ].mean() > 0.25
+    assert (found["best_subtype"].isin(["x", "y", "z"]) == (found["best"] == "pure")).all()
+    assert (found["subtype_probability"] <= found["probability"] + 1e-6).all()
+    assert (found["predicted_subtype"] == "unknown")[found["predicted"] == "unknown"].all()
+    assert result.arrays.subtypes.sum(axis=1) == pytest.approx(1, abs=1e-5)
+    assert result.evaluation.subtypes.cells == 60 - sum(pure & pd.isna(noise))
+
+    again = hiczarr.predict(study, reference=result).predictions
+    assert (again["best_subtype"].isin(["x", "y", "z"]) == (again["best"] == "pure")).all()
+
+
+@pytest.mark.parametrize("model", ["multiview", "stack"])
+def test_a_small_model_finds_none_of_its_training_cells_novel(study, table, model):
+    with_columns(study, table, few=table["label"].mask(table.index >= 18))
+    fitted = hiczarr.classify(study, label="few", model=model, folds=2)
+    found = hiczarr.predict(study, reference=fitted).predictions.loc[table["cell"][:18]]
+    assert (found["reason"] == "unlike every known type").sum() <= 1
+
+
+def test_a_model_of_a_later_version_is_refused(study):
+    result = hiczarr.classify(study, label="label", model="ridge", folds=2)
+    recipe = result.run.recipe.model_copy(update={"algorithm": result.run.recipe.algorithm + 1})
+    with pytest.raises(StoreError, match="newer hiczarr"):
+        StoredModel.open(result.store, result.run.model_copy(update={"recipe": recipe}))
+
+
+def test_scann_trains_beside_a_keras_on_another_backend():
+    code = """
+import os, sys
+os.environ["KERAS_BACKEND"] = "numpy"
+from hiczarr.classifiers.scann import ScannClassifier
+assert not {"jax", "keras"} & set(sys.modules)
+import keras
+X, y = [[0, 1], [1, 0]] * 10, [0, 1] * 10
+assert ScannClassifier(width=8, epochs=20, learning_rate=0.05).fit(X, y).score(X, y) == 1
+assert keras.backend.backend() == os.environ["KERAS_BACKEND"] == "numpy"
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

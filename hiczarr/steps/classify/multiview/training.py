@@ -1,33 +1,47 @@
 """Fitting the multiview model, in a few passes over blocks of cells and in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hiczarr.classifiers.predictions import Scores, Validation
 from hiczarr.numerics.pools import Contacts
-from hiczarr.schema.classify import MultiviewSettings
+from hiczarr.schema.classify import MultiviewSettings, view_scale
 from hiczarr.steps.classify.multiview.coefficients import (
+    BLOCK_CELLS,
+    BLOCK_PIXELS,
+    Bias,
     Block,
+    Coefficients,
     Design,
+    Pseudobulk,
     Regression,
-    Template,
-    Templates,
-    add_up,
-    weigh,
+    Sums,
+    score_columns,
+    view_scores,
 )
-from hiczarr.steps.classify.multiview.discriminant import Evidence, Verdict, sampling_covariance
+from hiczarr.steps.classify.multiview.discriminant import (
+    Classifier,
+    Columns,
+    ViewScores,
+    sampling_noise,
+)
 from hiczarr.steps.classify.multiview.model import MultiviewModel
-from hiczarr.steps.classify.multiview.views import PooledMap, Views
-
-_KEPT_PIXELS = 12_000_000
-_USUAL_COPIES = 10
+from hiczarr.steps.classify.multiview.pooling import Rules
+from hiczarr.steps.classify.multiview.views import VIEWS, PooledMap, Views, depth, in_bins
 
 _THINNING = 1 / 3
 _LEAST_CONTACTS = 100
 _NOISE_COPIES = 3
 """Thinner copies than these are left out of the sampling covariance: they may be nearly empty."""
+_MANY_SCORES = 200
+_FEWER_FOLDS = 5
+"""Of the validation, when there are so many scores that each discriminant takes long."""
+
+_USUAL_COPIES = 10
+_BYTES_A_MAP_PIXEL = 72
+_BYTES_A_BLOCK_PIXEL = 60
 
 
 @dataclass(frozen=True)
@@ -39,75 +53,90 @@ class TrainingCells:
     labels: np.ndarray
     classes: int
     bins: np.ndarray
-    contacts: np.ndarray | None = None
-    """Each one's cis contacts, by which answers are calibrated, if `read` gives only some."""
+    contacts: np.ndarray
+    """Each one's cis contacts, by which predictions are calibrated. `read` may give only some."""
+    pseudobulks: Sequence[Pseudobulk] = ()
+    """More cells of the same classes."""
+
+
+def most_pixels(bins: np.ndarray, contacts: np.ndarray) -> np.ndarray:
+    """An upper bound on the pixels of cells with so many contacts."""
+    return np.minimum(contacts, (bins * (bins + 1) // 2).sum()).astype(np.int64)
 
 
 def fit_multiview(
     cells: TrainingCells, settings: MultiviewSettings, seed: int
 ) -> tuple[MultiviewModel, Validation]:
-    present, codes, sizes = np.unique(cells.labels, return_inverse=True, return_counts=True)
-    design = Design.of(codes, settings.inner_folds, settings.max_cells)
-    read = _Reader(cells.read)
+    design = Design.of(cells.labels, settings.inner_folds, most_pixels(cells.bins, cells.contacts))
     sample = [block for block in design.blocks if block.sampled]
-
-    pooled = PooledMap(cells.bins)
-    depths = np.concatenate([pooled.add(read(block)) for block in sample])
-    views, usual = Views(cells.bins, pooled.loadings(settings.patterns)), pooled.by_stratum()
-
-    blocks = ((block, read(block)) for block in design.blocks)
-    sums = add_up(views, design, blocks, float(np.median(depths)))
-    regressions = {n: Regression(n, views, sums, usual, settings.penalty) for n in views.pools}
+    views, regressions = _regressions(cells, design, sample, settings)
 
     rng = np.random.default_rng(seed)
     parts: list[HeldOut] = []
-    mean: dict[str, Template] = {}
+    mean: dict[str, Coefficients] = {}
     for done, fold in enumerate(sorted({block.fold for block in sample}), 1):
-        held_out = [block for block in sample if block.fold == fold]
-        usual = pooled.without(map(read, held_out)).by_stratum()
-        templates = {name: own.without(fold, usual) for name, own in regressions.items()}
+        fitted = {name: regression.without(fold) for name, regression in regressions.items()}
         # The model is the mean of the folds', so new cells score on the scale that these do.
-        mean = {n: mean.get(n, own).towards(own, 1 / done) for n, own in templates.items()}
-        for block in held_out:
-            parts += hold_out(views, templates, block, read(block), rng)
+        mean = {name: mean.get(name, new).towards(new, 1 / done) for name, new in fitted.items()}
+        for block in (block for block in sample if block.fold == fold):
+            parts += hold_out(views, fitted, block, cells.read(block.cells), rng)
+    del regressions
 
-    held, log_priors = HeldOut.joined(parts), np.full(cells.classes, -np.inf)
-    log_priors[present] = (1 - settings.balance) * np.log(sizes)
-    held = held if cells.contacts is None else held.counted_as(cells.contacts)
-    model = MultiviewModel(views, mean, held.verdict(cells.labels, log_priors))
-    return model, held.validation(cells.labels, log_priors)
+    sizes = np.bincount(cells.labels, minlength=cells.classes)
+    for bulk in cells.pseudobulks:
+        sizes[bulk.label] += bulk.cells
+    log_priors = np.where(sizes > 0, (1 - settings.balance) * np.log(sizes.clip(1)), -np.inf)
+    held = HeldOut.joined(parts).counted_as(cells.contacts)
+    given = cells.labels, log_priors, score_columns(views, cells.classes)
+    classifier = held.classifier(*given)
+    rules = Rules.fit(classifier.portable, held.scores, cells.labels[held.cell])
+    return MultiviewModel(views, mean, classifier, rules), held.validation(*given)
+
+
+def _regressions(
+    cells: TrainingCells, design: Design, sample: Sequence[Block], settings: MultiviewSettings
+) -> tuple[Views, dict[str, Regression]]:
+    pooled, depths = PooledMap(cells.bins), []
+    # No cell counts for more in the map than the median one.
+    weights = np.minimum(1, np.median(cells.contacts) / np.maximum(cells.contacts, 1))
+    for block in sample:
+        contacts = cells.read(block.cells)
+        pooled.add(contacts, weights[block.cells])
+        depths.append(depth(contacts.by_distance(pooled.strata)))
+    views, typical = Views.of(pooled, settings.patterns), float(np.median(np.concatenate(depths)))
+    blocks = ((block, cells.read(block.cells)) for block in design.blocks)
+    sums, bias = (
+        Sums(views, design, blocks, typical, pooled, cells.pseudobulks),
+        Bias(views, pooled),
+    )
+    return views, {
+        name: Regression(name, views, sums, pooled, bias, cells.classes, settings.penalty)
+        for name in views.table
+    }
 
 
 def peak_bytes(bins: np.ndarray, labels: np.ndarray, settings: MultiviewSettings) -> int:
     """An upper estimate of the memory that fitting on these cells, or on fewer, takes."""
-    views = Views(bins, np.zeros((bins.sum(), settings.patterns)))
-    design = Design.of(labels, settings.inner_folds, settings.max_cells)
-    pools, classes = sum(own.size for own in views.pools.values()), len(np.unique(labels))
+    scale, loadings = view_scale(bins.tolist()), np.zeros((bins.sum(), settings.patterns))
+    views = Views(bins, in_bins(VIEWS, bins, scale), np.arange(bins.max()), loadings)
+    design = Design.of(labels, settings.inner_folds, np.ones(len(labels), int))
+    pools, classes = sum(view.size for view in views.pools.values()), len(np.unique(labels))
     rows, scores = len(design.group_label), classes * len(views.pools)
-    copies = _USUAL_COPIES * sum(len(block.cells) for block in design.blocks if block.sampled)
-    regressions = 4 * pools * (rows + 4 * classes) + 8 * rows**2 * (len(views.pools) + 3)
-    return regressions + 8 * scores * (4 * copies + 8 * scores) + 2 * 16 * _KEPT_PIXELS
-
-
-class _Reader:
-    """Keeps the sampled blocks, which every pass reads, as far as `_KEPT_PIXELS` allows."""
-
-    def __init__(self, read: Callable[[np.ndarray], Contacts]) -> None:
-        self._read, self._room = read, _KEPT_PIXELS
-        self._kept: dict[Block, Contacts] = {}
-
-    def __call__(self, block: Block) -> Contacts:
-        if block in self._kept:
-            return self._kept[block]
-        contacts = self._read(block.cells)
-        if block.sampled and len(contacts.count) <= self._room:
-            self._kept[block], self._room = contacts, self._room - len(contacts.count)
-        return contacts
+    sampled = sum(len(block.cells) for block in design.blocks if block.sampled)
+    longest = -(-int(bins.max()) // scale)
+    regressions = 4 * pools * (rows + 3 * classes + longest + BLOCK_CELLS)
+    regressions += 8 * rows**2 * (len(views.pools) + 3)
+    discriminant = 8 * scores * (3 * _USUAL_COPIES * sampled + 8 * min(scores, max(200, sampled)))
+    pixels = int((bins * (bins + 1) // 2).sum())
+    reading = _BYTES_A_MAP_PIXEL * pixels + _BYTES_A_BLOCK_PIXEL * max(BLOCK_PIXELS, pixels // 2)
+    return regressions + discriminant + reading
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    evidence: Evidence
+    """Training cells and thinned copies of them, scored by regressions that left them out."""
+
+    scores: ViewScores
     contacts: np.ndarray
     cell: np.ndarray
     fold: np.ndarray
@@ -116,52 +145,61 @@ class HeldOut:
 
     @staticmethod
     def joined(parts: Sequence["HeldOut"]) -> "HeldOut":
-        evidence = replace(
-            parts[0].evidence,
-            values=np.concatenate([part.evidence.values for part in parts]),
-            depths=np.concatenate([part.evidence.depths for part in parts]),
-        )
         tags = zip(*((p.contacts, p.cell, p.fold, p.copy) for p in parts), strict=True)
-        return HeldOut(evidence, *map(np.concatenate, tags))
+        return HeldOut(ViewScores.joined([p.scores for p in parts]), *map(np.concatenate, tags))
 
     def counted_as(self, contacts: np.ndarray) -> "HeldOut":
         """With the contacts that the views leave out. `contacts` are every training cell's."""
         seen = np.bincount(self.cell, self.contacts * (self.copy == 0), len(contacts))
         return replace(self, contacts=self.contacts * (contacts / np.maximum(seen, 1))[self.cell])
 
-    def verdict(self, labels: np.ndarray, log_priors: np.ndarray, without: int = -1) -> Verdict:
-        """Fitted on these cells, less those of one fold. `labels` are every training cell's."""
-        whole = np.flatnonzero((self.fold != without) & (self.copy == 0))
-        copies = (self.fold != without) & (self.copy > 0) & (self.copy <= _NOISE_COPIES)
+    def classifier(
+        self,
+        labels: np.ndarray,
+        log_priors: np.ndarray,
+        columns: Columns,
+        kept: np.ndarray | bool = True,
+    ) -> Classifier:
+        """Fitted on the `kept` rows. `labels` are every training cell's."""
+        whole = np.flatnonzero(kept & (self.copy == 0))
+        copies = kept & (self.copy > 0) & (self.copy <= _NOISE_COPIES)
         original = np.zeros(len(labels), np.intp)
         original[self.cell[whole]] = whole
-        sampling = sampling_covariance(
-            self.evidence[original[self.cell[copies]]], self.evidence[copies]
+        noise = sampling_noise(self.scores[original[self.cell[copies]]], self.scores[copies])
+        return Classifier.fit(
+            self.scores[whole], labels[self.cell[whole]], noise, log_priors, columns
         )
-        return Verdict.fit(self.evidence[whole], labels[self.cell[whole]], sampling, log_priors)
 
-    def validation(self, labels: np.ndarray, log_priors: np.ndarray) -> Validation:
-        """Each fold's scores by the others' verdict, so that neither stage has seen the cell."""
+    def validation(
+        self, labels: np.ndarray, log_priors: np.ndarray, columns: Columns
+    ) -> Validation:
+        """Each fold's scores by the others' classifier, so that neither stage has seen the cell."""
         logits = np.empty((len(self.cell), len(log_priors)), np.float32)
         novelty = np.empty(len(self.cell), np.float32)
-        for fold in np.unique(self.fold):
-            own = self.fold == fold
-            scores = self.verdict(labels, log_priors, fold).scores(self.evidence[own])
-            logits[own], novelty[own] = scores.logits, scores.novelty
+        folds = self.fold % _FEWER_FOLDS if len(columns.learnt) > _MANY_SCORES else self.fold
+        for fold in np.unique(folds):
+            test = folds == fold
+            scores = self.classifier(labels, log_priors, columns, ~test).scores(self.scores[test])
+            logits[test], novelty[test] = scores.logits, scores.novelty
         return Validation(Scores(logits, novelty), labels[self.cell], self.contacts)
 
 
 def hold_out(
-    views: Views, templates: Templates, block: Block, contacts: Contacts, rng: np.random.Generator
+    views: Views,
+    coefficients: Mapping[str, Coefficients],
+    block: Block,
+    contacts: Contacts,
+    rng: np.random.Generator,
 ) -> Iterator[HeldOut]:
     """A block's cells whole, then ever thinner, until each has only a few contacts left."""
-    rows, copy = np.arange(contacts.cells), 0
-    while len(rows):
+    cells, copy = block.cells, 0
+    while len(cells):
         totals = contacts.by_distance(views.strata).sum(axis=1)
-        folds, copies = np.full(len(rows), block.fold), np.full(len(rows), copy)
-        evidence = weigh(views, templates, contacts)[rows]
-        yield HeldOut(evidence, totals[rows], block.cells[rows], folds, copies)
+        folds, copies = np.full(len(cells), block.fold), np.full(len(cells), copy)
+        yield HeldOut(view_scores(views, coefficients, contacts), totals, cells, folds, copies)
         # However shallow a cell is, one copy of it is needed to measure sampling noise.
         again = (totals > _LEAST_CONTACTS) | (copy == 0)
-        contacts = contacts.thinned(again * _THINNING, rng.integers(2**62, size=len(again)))
-        rows, copy = np.flatnonzero(again), copy + 1
+        contacts = contacts.thinned(again * _THINNING, rng.integers(2**62, size=len(cells)))
+        numbers = np.cumsum(again, dtype=np.int32) - 1
+        contacts = replace(contacts, cells=int(again.sum()), cell=numbers[contacts.cell])
+        cells, copy = cells[again], copy + 1
