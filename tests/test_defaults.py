@@ -10,11 +10,14 @@ import typer.main
 import hiczarr
 from hiczarr.cli.main import build_app
 from hiczarr.schema.base import Model
+from hiczarr.schema.classify import ClassifyParameters
 from hiczarr.schema.embed import EmbedParameters
 from hiczarr.schema.impute import ImputeParameters
-from hiczarr.schema.methods import EMBEDDINGS, IMPUTATIONS, SHARE
+from hiczarr.schema.methods import EMBEDDINGS, IMPUTATIONS
 from hiczarr.steps import VERBS
 from hiczarr.steps.classify import embedded
+from hiczarr.steps.embed.kernel_pca import Kernel
+from hiczarr.steps.score import window_size
 
 NUMBER = r"(\d[\d,]*\.?\d*)(?![\dMk]| / )"
 HOMES = {"export": "steps.markers", "compare": "schema.classify"}
@@ -25,8 +28,12 @@ def stated(verb):
     for option in typer.main.get_command(build_app([verb])).commands[verb].params:
         if found := re.search(rf"[Bb]y default,? {NUMBER}", getattr(option, "help", "") or ""):
             yield option.name, found[1].rstrip(".,")
-    for name, text in re.findall(r"(?m)^    (\w+): (.*(?:\n {6,}.*)*)", inspect.getdoc(getattr(hiczarr, verb))):
-        if found := re.search(rf"{NUMBER}(?: bins?)?\s+by\s+default|By\s+default,?\s+{NUMBER}", text):
+    for name, text in re.findall(
+        r"(?m)^    (\w+): (.*(?:\n {6,}.*)*)", inspect.getdoc(getattr(hiczarr, verb))
+    ):
+        if found := re.search(
+            rf"{NUMBER}(?: bins?)?\s+by\s+default|By\s+default,?\s+{NUMBER}", text
+        ):
             yield name, (found[1] or found[2]).rstrip(".,")
 
 
@@ -38,17 +45,27 @@ def used(verb, name):
         for kind in vars(module).values()
         if isinstance(kind, type) and issubclass(kind, Model) and name in kind.model_fields
     ]
-    return {value for value in fields + [getattr(p, name, None) for p in EXAMPLES.get(verb, ())] if isinstance(value, int | float)} or {OTHERS[verb, name]()}
+    return {
+        value
+        for value in fields + [getattr(p, name, None) for p in EXAMPLES.get(verb, ())]
+        if isinstance(value, int | float)
+    } or {OTHERS[verb, name]}
 
 
 EXAMPLES = {
+    "classify": [FOLDED := ClassifyParameters.given(label="x", model={"name": "stack"})],
+    "compare": [FOLDED],
     "impute": [ImputeParameters.given(method=method) for method in IMPUTATIONS],
     "embed": [
         *(EmbedParameters.given(method=method) for method in EMBEDDINGS),
-        EmbedParameters.given(kernel="polynomial"),
+        Kernel("polynomial", 1),
     ],
 }
-OTHERS = {}
+OTHERS = {
+    ("classify", "components"): embedded.STACK.components,
+    ("export", "window"): window_size(None, 1),
+    ("score", "window"): window_size(None, 1),
+}
 CASES = sorted({(verb, *default) for verb in VERBS for default in stated(verb)})
 
 

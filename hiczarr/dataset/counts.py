@@ -1,8 +1,10 @@
 """The raw counts of a store's cells: by cell, by chromosome, or on another genome's bins."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -11,10 +13,12 @@ from hiczarr.dataset.rows import ALL, Rows, row_numbers
 from hiczarr.errors import DamageError
 from hiczarr.formats.pixels import Pixels
 from hiczarr.genome import Genome
-from hiczarr.numerics.pools import Contacts
 from hiczarr.schema.impute import coarser_resolution, read_size
 from hiczarr.store.reader import RunData
 from hiczarr.store.store import Store
+
+if TYPE_CHECKING:
+    from hiczarr.numerics.pools import Contacts
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +35,7 @@ class CisCounts:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def __getitem__(self, cells: slice) -> "CisCounts":
+    def __getitem__(self, cells: slice) -> CisCounts:
         first, last, _ = cells.indices(len(self))
         return self._take(self.starts[first : last + 1], slice(*self.starts[[first, last]]))
 
@@ -40,14 +44,14 @@ class CisCounts:
         """The cell that each pixel belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
-    def where(self, kept: np.ndarray) -> "CisCounts":
+    def where(self, kept: np.ndarray) -> CisCounts:
         """Only the pixels for which `kept` is true."""
         if kept.all():
             return self
         pixels = np.flatnonzero(kept)
         return self._take(np.searchsorted(pixels, self.starts), pixels)
 
-    def _take(self, starts: np.ndarray, pixels: slice | np.ndarray) -> "CisCounts":
+    def _take(self, starts: np.ndarray, pixels: slice | np.ndarray) -> CisCounts:
         columns = (column[pixels] for column in (self.bin1, self.bin2, self.count))
         return CisCounts(self.bins, starts - starts[0], *columns)
 
@@ -162,6 +166,8 @@ class ContactSource:
         return replace(self, thinning=(shares, seed))
 
     def read(self, rows: np.ndarray) -> Contacts:
+        from hiczarr.numerics.pools import Contacts
+
         cells = [(np.empty(0, np.int32),) * 3]
         for pixels in self.counts.pixels(rows):
             kept = pixels.bin2 <= self.reach.take(pixels.bin1)
