@@ -192,8 +192,9 @@ class _Exporter:
     ) -> Export:
         from hiczarr.steps.export.matrices import chosen_imputation, pseudobulks
 
+        name = None if name == "none" else name
         if max_distance and not name:
-            raise InputError("--max-distance applies to a pseudobulk only with --imputation.")
+            raise InputError("--max-distance applies only to a pseudobulk of imputed cells.")
         walk = chosen_imputation(self.job.store, name, resolution, max_distance) if name else None
         if alone := self.out.suffix in (".cool", ".mcool"):
             if self.by or self.predictions:

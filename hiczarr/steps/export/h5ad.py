@@ -9,6 +9,7 @@ import pandas as pd
 from hiczarr.dataset.batches import whole
 from hiczarr.dataset.cells import Cells, Changes
 from hiczarr.dataset.exported import exported_labelling, observations, provenance
+from hiczarr.dataset.labelling import Labelling
 from hiczarr.dataset.naming import chosen_clustering, embeddings_by_method, warn_if_outdated
 from hiczarr.execution.job import Job
 from hiczarr.formats.h5ad import write_h5ad
@@ -46,12 +47,14 @@ def export_h5ad(
     matrix = arrays.get(main, np.empty((len(rows), 0), np.float32))
     if lacking := np.isnan(matrix).any(axis=1).sum():
         logger.warning("%d cells have NaN in X; drop them before computing neighbours.", lacking)
-    layouts = _umap(store, cells)
+    beside, reference = _beside_reference(store, labels)
+    layouts = _umap(store, cells) | beside
     runs = {key: run for key, (run, _) in (found | layouts).items()}
     record = provenance(store, cells, [*runs.values(), *([labels.run] if labels else [])]) | {
         "embeddings": {key: run.id for key, run in runs.items()},
         "X": main,
         "predictions": labels.run.id if labels else "",
+        **reference,
     }
     components = pd.DataFrame(index=[f"component_{k + 1}" for k in range(matrix.shape[1])])
     arrays |= _aligned(cells, rows, layouts)
@@ -95,6 +98,21 @@ def _umap(store: Store, cells: Cells) -> Arrays:
         return {}
     warn_if_outdated(run, cells)
     return {"X_umap": (run, Clustering.of(store, run).layout)}
+
+
+def _beside_reference(store: Store, labels: Labelling | None) -> tuple[Arrays, dict[str, object]]:
+    """A query's cells among the reference's types, as the report draws them, and those types."""
+    if labels is None or labels.run.step != "predict":
+        return {}, {}
+    from hiczarr.steps.predict.layout import reference_layout
+    from hiczarr.steps.predict.result import Prediction
+
+    result = Prediction.of(store, labels.run)
+    if result.centres is None:
+        return {}, {}
+    layout = reference_layout(result.arrays, *result.centres)
+    types = {"types": np.array(result.card.classes, object), "centres": layout.types}
+    return {"X_reference": (labels.run, layout.cells)}, {"reference": types}
 
 
 def _main(job: Job, cells: Cells, name: str | None) -> Embedding | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -102,7 +103,8 @@ def score(
             raise InputError(f"For --kind {kind}, end the name of --out in {wanted}.")
         parameters = _parameters(job.store, kind, resolution, imputation, window, min_distance)
         scores = ensure_scores(job, *annotated(job.store, parameters, track, genes))
-        job.store.prefer(scores.run)
+        if scores.run.recipe.uses or not scope_of(job.store):
+            job.store.prefer(scores.run)
         if kind == "cycle":
             from hiczarr.steps.score.cell_cycle import record_cycle
 
@@ -185,8 +187,12 @@ def ensure_scores(job: Job, parameters: ScoreParameters, annotation: Annotation)
         from hiczarr.steps.score.cell_cycle import check_precision
 
         check_precision(store, timed=annotation.track is not None)
+    # A subset may hold all of a batch. That run serves the whole store too, but not by default.
+    shared = replace(job, auxiliary=True) if scope_of(store) else job
     runs = [
-        job.make(recipe, partial(_build, job, recipe, annotation), resumable=True)
+        (job if recipe.uses else shared).make(
+            recipe, partial(_build, job, recipe, annotation), resumable=True
+        )
         for recipe in _recipes(store, parameters, annotation)
     ]
     return Scores.of(store, parameters, annotation, runs)
@@ -291,7 +297,7 @@ def _newest(store: Store, kind: str) -> Run | None:
     def serves(run: Run) -> bool:
         uses = run.recipe.uses
         if not (uses and uses.subset):
-            return True
+            return bool(scope) or not run.auxiliary
         return bool(scope and (same_subset(uses, scope) or uses in parts))
 
     parts = [scope_of_batches([batch]) for batch in Cells.of(store).batches] if scope else []

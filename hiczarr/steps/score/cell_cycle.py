@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hiczarr.dataset.batches import batches_of
+from hiczarr.dataset.batches import batches_of, scope_of
 from hiczarr.dataset.cells import Cells, step_columns
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
@@ -103,7 +103,9 @@ def record_cycle(job: Job, cells: Cells, scores: Scores, out: Path | None) -> Ce
     result = CellCycle(scores, cells.passed)
     taken = set(cells.columns) - step_columns(job.store, ScoreParameters.step)
     values = {}
-    for name, column in result.frame().drop(columns="cell").dropna(axis=1, how="all").items():
+    # A subset's ranks would not fit in with those of the other cells.
+    frame = result.frame().drop(columns=["cell", *["cycle_order"] * bool(scope_of(job.store))])
+    for name, column in frame.dropna(axis=1, how="all").items():
         heading = str(name)
         while heading in taken:
             heading += "_scored"

@@ -42,6 +42,10 @@ def pooled_track(job: Job, resolution: int, rows: np.ndarray) -> np.ndarray:
     track = np.full(genome.offsets(resolution)[-1], np.nan, np.float32)
     for span, pattern in zip(featured_bins(genome, resolution).values(), patterns, strict=True):
         track[span] = np.repeat(pattern, factor)[: span.stop - span.start]
+    if np.isnan(track).all():
+        raise InputError(
+            "These cells' pooled map is too sparse to show compartments. Give --track."
+        )
     return track
 
 

@@ -251,6 +251,15 @@ def test_x_is_the_embedding_that_was_clustered_and_never_an_import(study, tmp_pa
     np.testing.assert_array_equal(some.obsm["X_umap"], data[some.obs_names].obsm["X_umap"])
 
 
+def test_a_querys_cells_lie_beside_their_types(analysed, study, tmp_path):
+    hiczarr.predict(study, reference=analysed[0])
+    hiczarr.export(study, to="h5ad", out=tmp_path / "x.h5ad")
+    data = anndata.read_h5ad(tmp_path / "x.h5ad")
+    reference = data.uns["hiczarr"]["reference"]
+    apart = np.linalg.norm(data.obsm["X_reference"][:, None] - reference["centres"], axis=2)
+    assert reference["types"][apart.argmin(axis=1)].tolist() == data.obs["best"].tolist()
+
+
 def test_nothing_of_a_dropped_column_is_exported(study, tmp_path):
     table = hiczarr.cells(study)
     private = table[["cell"]].assign(diagnosis="illness-" + table["label"])

@@ -65,6 +65,8 @@ def test_phases_and_shares_are_exact_in_a_store_of_1_mb(cli, cycling, tmp_path):
     np.testing.assert_allclose(found[["near_share", "mitotic_share"]], list(SHARES.values()))
     row = hiczarr.cells(store, where="phase=G1").loc["c1"]
     assert (row["near_share"], row["near_share_scored"]) == ("mine", "0.5500")
+    hiczarr.score(store, kind="cycle", where=["c3"])
+    assert hiczarr.cells(store).loc["c3", "cycle_order"] == "4"
     records = len(list((store / "log").iterdir()))
     cli("score", store, "--kind", "cycle")
     assert len(list((store / "log").iterdir())) == records

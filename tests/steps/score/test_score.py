@@ -155,6 +155,17 @@ def test_a_subset_reuses_the_whole_and_is_never_the_default(fine, fine_store):
     assert hiczarr.score(fine_store, where="label=a", **genes).run == whole.run
 
 
+def test_a_subset_that_is_a_whole_batch_is_no_default_either(fine, fine_store, tmp_path):
+    new = write_pairs(tmp_path / "new.pairs", read_pairs("a", 3000, np.random.default_rng(1)))
+    hiczarr.ingest(fine_store, new)
+    options = {"kind": "compartments", "track": fine / "ab.bedgraph"}
+    whole = hiczarr.score(fine_store, **options)
+    part = hiczarr.score(fine_store, min_distance="1Mb", where="ingest=2", **options)
+    assert hiczarr.open(fine_store).scores("compartments").runs == whole.runs
+    assert hiczarr.score(fine_store, min_distance="1Mb", **options).run.id == part.run.id
+    assert hiczarr.open(fine_store).scores("compartments").run.id == part.run.id
+
+
 def test_a_withdrawal_carries_the_scores_of_the_kept_cells(fine, fine_store, tmp_path):
     whole = hiczarr.score(fine_store, kind="genes", genes=fine / "genes.bed")
     hiczarr.copy(fine_store, tmp_path / "kept.zarr", where="label=a")
