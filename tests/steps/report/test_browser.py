@@ -358,3 +358,22 @@ def test_a_phone_and_a_keyboard_zoom_and_no_text_is_tiny(visit, study_page):
     page.locator("[name=reset]").first.tap()
     page.locator("[name=reset]").first.wait_for(state="hidden", timeout=5000)
     assert is_whole()
+
+
+def test_new_cells_are_shown_among_the_types_of_a_model_that_holds_no_cell(visit, studies):
+    path, _, predictions = studies["new"]
+    page = visit(path)
+    drawn = ElementTree.parse(save(page, "reference-map", "svg")).getroot()
+    rings = [
+        [float(e.get(k)) for k in ("cx", "cy", "rx", "ry")] for e in drawn.iterfind(".//{*}ellipse")
+    ]
+    assert len(rings) == 20
+    cell = predictions[predictions.predicted != "unknown"].iloc[-1]
+    map_ = page.locator("#figure-reference-map")
+    map_.locator("[name=find]").fill(cell.cell)
+    assert f"predicted (reference atlas.zip): {cell.predicted}" in tip(page)
+    x, y = map_.locator(".ring").evaluate("({ style }) => [style.left, style.top].map(parseFloat)")
+    nearest = np.argmin([np.hypot((x - cx) / rx, (y - cy) / ry) for cx, cy, rx, ry in rings])
+    numbers = [text.text for text in drawn.iterfind(".//{*}svg/{*}text")][::2]
+    assert LONG.format(numbers[nearest]) == cell.predicted
+    assert "reference atlas.zip" in save(page, "predictions-decay", "svg").read_text("utf-8")

@@ -238,7 +238,7 @@ def test_outdated_results_say_so_first(analysed, tmp_path):
 
 
 def test_a_model_alone_and_the_cells_that_it_labels(analysed, tmp_path):
-    hiczarr.copy(f"{analysed}@v1", tmp_path / "model.zip")
+    hiczarr.copy(f"{analysed}@v1", tmp_path / "model.zip", with_cells=True)
     report = hiczarr.report(tmp_path / "model.zip", **SYNC)
     assert list(report.figures) == ["confusion", "roc", "calibration"]
     assert "a model without its cells" in said(report)
@@ -336,11 +336,11 @@ def test_a_lone_cell_that_fails(simulated, tmp_path):
 
 def test_every_finding_tile_and_column_names_its_model(analysed, tmp_path):
     study = shutil.copytree(analysed, tmp_path / "study.zarr")
-    hiczarr.copy(f"{analysed}@v1", tmp_path / "other.zip")
-    hiczarr.predict(study, reference=tmp_path / "other.zip", min_probability=1, **SYNC)
+    shutil.copytree(analysed, tmp_path / "other.zarr")
+    hiczarr.predict(study, reference=tmp_path / "other.zarr", min_probability=1, **SYNC)
     model = hiczarr.classify(study, label="label", folds=2, min_probability=1 - 1e-6, **SYNC)
     report = hiczarr.report(study, **QUICK)
-    names = {"predictions": "reference other.zip"}
+    names = {"predictions": "reference other.zarr"}
     names |= dict.fromkeys(["classification", "unlabelled"], "multiview model")
     about = [finding for finding in report.findings if finding.section in names]
     assert {finding.section for finding in about} == set(names)
@@ -452,3 +452,25 @@ def test_the_commands_of_a_merged_store_merge_it_again(cli, study, tmp_path, mon
     for line in lines:
         cli(*shlex.split(line.replace("STORES", shlex.join(map(str, parts))))[1:])
     assert_same_runs(tmp_path / "merged.zarr", "merged.zarr")
+
+
+def test_a_bulk_reference_and_its_predictions(cli, study, simulated, tmp_path, monkeypatch):
+    bulk, lines = tmp_path / "bulk", tmp_path / "lines.zarr"
+    hiczarr.export(study, to="pseudobulk", by="label", out=bulk, **SYNC)
+    (bulk / "index.tsv").unlink()
+    made = hiczarr.reference(lines, bulk, genome=simulated / "chrom.sizes", **SYNC)
+    report = hiczarr.report(lines, **SYNC)
+    assert "The bulk model has the types type1, type2 and type3, from 3 maps" in said(report)
+    shown = report.figures["reference-similarity"].axes[0].collections[0].get_array()
+    assert np.allclose(shown, made.similarity.to_numpy().ravel())
+
+    result = hiczarr.predict(study, reference=lines, **SYNC)
+    predicted = hiczarr.report(study, **QUICK)
+    typed = sum(result.predictions.predicted != "unknown")
+    assert f"Of 60 cells, {typed} got a type from the reference lines.zarr" in said(predicted)
+    assert {"reference-map", "bulk-types-similarity"} <= predicted.figures.keys()
+
+    (tmp_path / "again").mkdir()
+    monkeypatch.chdir(tmp_path / "again")
+    run_commands(cli, report, {"INPUT": bulk, "SIZES_FILE": simulated / "chrom.sizes"})
+    assert_same_runs(lines, lines.name)
