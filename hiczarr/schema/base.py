@@ -53,7 +53,7 @@ class Parameters(Model):
 
     @property
     def algorithm(self) -> int:
-        """The method's version, raised whenever the same parameters would give another answer."""
+        """The method's version, raised whenever the same parameters would give another result."""
         return 1
 
     @classmethod

@@ -94,7 +94,7 @@ class Uses(Model):
 
 
 class Recipe(Model):
-    """Everything that decides a run's answer."""
+    """Everything that decides a run's result."""
 
     first_fields: ClassVar[str] = "step algorithm parameters inputs uses digests"
 

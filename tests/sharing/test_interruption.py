@@ -1,5 +1,6 @@
 """A job that is stopped at any write leaves a whole store, and resumes to the same result."""
 
+import itertools
 import os
 import random
 import shutil
@@ -119,3 +120,14 @@ def test_a_block_that_another_release_finished_is_made_again(study):
     with pytest.raises(ZeroDivisionError):
         attempt("old", lambda: 1 / 0)
     assert attempt(7, lambda: None).file("file") == b"7"
+
+
+def test_a_kill_around_the_record_is_not_taken_for_a_lost_one(study, tmp_path):
+    for at in itertools.count():
+        line = ["qc", study, "--min-contacts", 100 + at]
+        if Command(tmp_path, line, signal=signal.SIGKILL, at=at).wait().code == 0:
+            break
+        assert hiczarr.verify(study).problems == (), at
+    assert at > 5
+    hiczarr.gc(study, grace="0", yes=True)
+    assert not list(study.rglob("record"))

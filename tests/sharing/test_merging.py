@@ -193,3 +193,9 @@ def test_an_imputation_of_many_small_batches_is_cut_and_carried(lab, tmp_path):
         before, new = contents(place), hiczarr.impute(place, method="none")
         assert (new.sparse("chr1") != old.sparse("chr1", kept)).nnz == 0
         assert contents(place) == before
+
+
+def test_withdrawal_and_merging_in_a_bucket(halves, bucket, cli):
+    hiczarr.copy(halves[0], f"{bucket}/a", where=np.arange(60) < 25)
+    cli("ingest", f"{bucket}/merged", f"{bucket}/a", halves[2])
+    assert_whole_again(f"{bucket}/merged", halves[0])

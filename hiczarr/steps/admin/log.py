@@ -109,7 +109,7 @@ def _facts(store: Store, run_id: str) -> dict[str, JsonValue]:
         recipe = entry.recipe
         settings: dict[str, JsonValue] = {**recipe.parameters, "algorithm": recipe.algorithm}
         if recipe.uses:
-            settings |= {"batches": " ".join(recipe.uses.batches), "qc verdicts": recipe.uses.qc}
+            settings |= {"batches": " ".join(recipe.uses.batches), "passed qc": recipe.uses.qc}
             settings |= {f"column {name}": digest for name, digest in recipe.uses.columns.items()}
         if entry.id == run_id:
             settings |= {**recipe.digests}

@@ -63,8 +63,12 @@ class RemovedColumns:
     def origin(self, origin: Origin) -> Origin:
         """Without its command, if that may show one of the columns."""
         command = "\n".join(origin.command or ()).casefold()
-        shown = any(word.casefold() in command for word in (*self.until, *self.values))
+        shown = command and any(word in command for word in self._words)
         return without_command(origin) if shown else origin
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return {word.casefold() for word in (*self.until, *self.values)}
 
     @cached_property
     def _changes(self) -> list[tuple[Record, Run]]:
