@@ -16,7 +16,10 @@ def ingest(
     store: options.Store,
     inputs: Annotated[
         list[str] | None,
-        Argument(metavar="INPUT...", help="Files, folders or globs; - is standard input."),
+        Argument(
+            metavar="INPUT...",
+            help="Files, folders or globs; - is standard input. Or stores, to merge.",
+        ),
     ] = None,
     genome: Annotated[
         str | None,
@@ -138,7 +141,7 @@ def ingest(
     workers: options.Workers = None,
     json: options.Json = False,
 ) -> None:
-    """Add cells to a store from their contact files.
+    """Add cells to a store, from their contact files or from other stores.
 
     The format is recognised from the content, and every row is either kept or counted with the
     reason why not. A second ingest adds cells, with the filters of the first. The same file again

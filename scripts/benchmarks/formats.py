@@ -40,6 +40,9 @@ FORMATS = {
     "bg2": "{c1}|{p1}|{q1}|{c2}|{p2}|{q2}|1",
     "snapatac2": "AACCGGTT{cell}|{c1}|{p1}|{c2}|{p2}|.",
     "gage-seq": "mm9_{c1}|{p1}|mm9_{c2}|{p2}|A10,{cell}",
+    "bedpe": "{c1}|{p1}|{q1}|{c2}|{p2}|{q2}|SRR1658581.{i}|60|+|-",
+    "ncc": "{c1} {q1} {q1} {p1} {q1} + {c2} {q2} {q2} {p2} {q2} - {f1} {f1} 0",
+    "stranded": "{c1}|{q1}|+|{c2}|{q2}|-",
     "triples": "{b1}|{b2}|1",
     "table": "{c1}|{p1}|{c2}|{p2}",
 }
@@ -51,7 +54,7 @@ a read's sequence."""
 def formats(bench: Bench) -> Iterator[Row]:
     def a_million_rows(name: str) -> Cost:
         folder = bench.inputs.once(f"format-{name}", partial(_write, bench.inputs, name))
-        options = ["--genome", "mm9", "--format", name, "--json"]
+        options = ["--genome", "mm9", "--format", name, "--allow-copies", "--json"]
         cost = hiczarr("ingest", bench.new("format.zarr"), folder, *options)
         return Cost(cost.seconds / cost.json["rows_read"] * 1e6, 0)
 

@@ -143,7 +143,8 @@ def _bin(
     filtered = drops_lower or len(regions) > 0 or pairs.shape[1] > 0 or min_distance > 0
     for row in range(len(keys)):
         one, two = _u(values[CHROM1, row]), _u(values[CHROM2, row])
-        cell = cells[_u(values[CELL, row])] if len(cells) else 0
+        barcode = _u(values[CELL, row] if len(cells) else 0)
+        cell = cells[barcode] if len(cells) else 0
         count = values[COUNT, row] if counted else 1
         outcome = min(chromosomes[one, _OUTCOME], chromosomes[two, _OUTCOME])
         if len(pair_types):
@@ -180,11 +181,11 @@ def _bin(
             elif distance < min_distance and not trans:
                 outcome = _TOO_CLOSE
         if outcome != KEPT:
-            tally[_u(outcome), _u(cell)] += 1
+            tally[_u(outcome), barcode] += 1
             continue
         if len(cells):
-            tally[KEPT, _u(cell)] += 1
-            tally[CONTACTS, _u(cell)] += count
+            tally[KEPT, barcode] += 1
+            tally[CONTACTS, barcode] += count
         contacts += count
 
         within1, within2 = np.int64(np.uint32(at1) // size), np.int64(np.uint32(at2) // size)
@@ -272,7 +273,7 @@ class Binner:
         findings: Findings,
         cells: np.ndarray | None = None,
     ) -> Binned:
-        """`cells` gives the column of `tally` for each of the block's barcodes."""
+        """`cells` numbers the block's barcodes in the whole file; `tally` then has one for each."""
         coordinates, target = source.coordinates, self.target
         matches = [self._matcher.match(name, source.shown) for name in rows.chromosomes]
         chromosomes = self._table(coordinates)[[index for index, _ in matches]]

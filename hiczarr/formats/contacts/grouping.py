@@ -9,6 +9,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from hiczarr.formats.contacts.binning import TRANS, Binned
+from hiczarr.formats.contacts.rows import CONTACTS, KEPT, new_tally
 from hiczarr.formats.pixels import Pixels
 from hiczarr.numerics.jit import kernel
 
@@ -70,6 +71,39 @@ def _add_at(totals: np.ndarray, places: np.ndarray, counts: np.ndarray) -> None:
         totals[places[row]] += counts[row]
 
 
+class Tallies:
+    """The tallies of millions of barcodes: only the lines that some row counts towards."""
+
+    def __init__(self, cells: int) -> None:
+        self._lines = {line: np.zeros(0, np.int64) for line in (KEPT, CONTACTS)}
+        self._cells = cells
+        self.total = new_tally(1)[:, 0]
+
+    def add(self, cells: np.ndarray, tally: np.ndarray) -> None:
+        """`tally` has a column for each of these barcodes."""
+        self._cells, sums = max(self._cells, int(cells.max()) + 1), tally.sum(axis=1)
+        self.total += sums
+        for line in np.flatnonzero(sums).tolist():
+            # No barcode loses 2^32 rows for one reason.
+            self._lines.setdefault(line, np.zeros(0, np.uint32))
+            np.add.at(self.line(line), cells, tally[line].astype(self._lines[line].dtype))
+
+    def line(self, line: int) -> np.ndarray:
+        """One number for each barcode. It is valid until the next `add`."""
+        values = self._lines.get(line)
+        if values is None:
+            return np.broadcast_to(0, self._cells)
+        if len(values) < self._cells:
+            values.resize(self._cells + self._cells // 8, refcheck=False)
+        return values[: self._cells]
+
+    def of(self, cell: int) -> np.ndarray:
+        tally = new_tally(1)[:, 0]
+        for line, values in self._lines.items():
+            tally[line] = values[cell] if cell < len(values) else 0
+        return tally
+
+
 class Numbering:
     """Numbers barcodes as they come. Millions take about 40 bytes each, a fifth of a dict's."""
 
@@ -107,8 +141,8 @@ class Numbering:
 
     def _make_room(self, words: int) -> None:
         if words > len(self._hashes):
-            self._ends.resize(words + words // 4 + 1, refcheck=False)
-            self._hashes.resize(words + words // 4, refcheck=False)
+            self._ends.resize(words + words // 8 + 1, refcheck=False)
+            self._hashes.resize(words + words // 8, refcheck=False)
         if 3 * words > 2 * len(self._slots):
             self._slots = np.zeros(1 << (3 * words // 2).bit_length(), np.int32)
             _fill_slots(self._hashes[: self._known], self._slots)

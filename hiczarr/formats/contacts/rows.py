@@ -58,7 +58,6 @@ KEPT, CONTACTS = len(Reason), len(Reason) + 1
 
 
 def new_tally(cells: int) -> np.ndarray:
-    """Lines that no row counts towards are never touched, and so take no memory."""
     return np.zeros((CONTACTS + 1, cells), np.int64)
 
 

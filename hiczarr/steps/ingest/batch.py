@@ -53,10 +53,12 @@ def make_batch(
     target: Target,
     selection: Selection,
     accept: Callable[[list[str]], None],
+    unrecorded: Summary,
 ) -> Run:
     """`accept` sees the new cells' names before they are committed, and may refuse them.
 
     `bad` holds the files that were found bad so far. Those that turn out so are added to it.
+    `unrecorded` has the options that are no parameters, for a report's list of commands.
     """
     cells: list[StoredCell] = []
 
@@ -99,7 +101,7 @@ def make_batch(
         _report_oddities(outcomes, cells, target)
         contacts = sum(cell.measures.contacts for cell in cells)
         summary: Summary = {"cells": len(cells), "contacts": contacts, "files": len(sources.names)}
-        return summary | ({"skipped": len(bad)} if bad else {})
+        return summary | {k: v for k, v in (("skipped", len(bad)), ("options", unrecorded)) if v}
 
     def check(store: Store) -> None:
         filters.require_same(target.filters, store)

@@ -22,7 +22,7 @@ from hiczarr.formats.contacts.paths import find_inputs
 from hiczarr.genome import Genome
 from hiczarr.schema.cells import RuleChange
 from hiczarr.schema.ingest import IngestParameters
-from hiczarr.schema.store import Run
+from hiczarr.schema.store import Run, Summary
 from hiczarr.steps.ingest import filters, genomes
 from hiczarr.steps.ingest.labels import Labels
 from hiczarr.steps.ingest.plan import Holdings, Unit, new_units, plan_units, readings
@@ -68,6 +68,7 @@ class Plan:
     units: list[Unit]
     labels: Labels
     bad: list[BadFile]
+    unrecorded: Summary
 
 
 def run_ingest(
@@ -193,7 +194,12 @@ def _plan(
         logger.warning("--min-mapq drops nothing here: no file has columns of MAPQ.")
     tables = [*map(read_table, found.percentages), *filter(None, [request.table])]
     parameters = given.model_copy(update={"genome": genome.name})
-    return Plan(parameters, target, selection, units, Labels(tables, units, given.library), bad)
+    paths = {"blacklist": request.blacklists, "barcodes": files.barcodes}
+    paths |= {"fends": files.fends, "bins": files.bins}
+    unrecorded: Summary = {name: f"{name.upper()}_FILE" for name, path in paths.items() if path}
+    unrecorded |= {"name": "NAME"} if request.name else {}
+    labels = Labels(tables, units, given.library)
+    return Plan(parameters, target, selection, units, labels, bad, unrecorded)
 
 
 def _damaged(store: Store, units: list[Unit], held: Holdings) -> list[tuple[Unit, list[str]]]:
@@ -229,7 +235,7 @@ def _add_cells(
     while units:
         try:
             settings = plan.parameters, plan.target, plan.selection
-            return make_batch(job, units, bad, *settings, accept), bad
+            return make_batch(job, units, bad, *settings, accept, plan.unrecorded), bad
         except NothingNewError:
             break
         except (OvertakenError, StoreError):

@@ -14,7 +14,7 @@ from hiczarr.errors import InputError, ResourceError
 from hiczarr.formats.contacts import checks
 from hiczarr.formats.contacts.binning import Binner
 from hiczarr.formats.contacts.checks import Findings
-from hiczarr.formats.contacts.grouping import Numbering, Spill, Sum
+from hiczarr.formats.contacts.grouping import Numbering, Spill, Sum, Tallies
 from hiczarr.formats.contacts.options import Target
 from hiczarr.formats.contacts.rows import (
     CONTACTS,
@@ -53,7 +53,7 @@ class _Read:
     """A whole library, read once. The first numbers are those of `_NO_BARCODE`."""
 
     barcodes: Numbering
-    tally: np.ndarray
+    tallies: Tallies
     findings: Findings
     spill: Spill
 
@@ -82,8 +82,8 @@ def store_library(target: Target, put: Put, library: LibraryFiles) -> Outcome:
 
 def _read(target: Target, library: LibraryFiles, scratch: BinaryIO, findings: Findings) -> _Read:
     scratch.truncate(scratch.seek(0))
-    binner, spill, barcodes, tally = Binner(target), Spill(scratch), Numbering(), new_tally(2**12)
-    barcodes.numbers(_NO_BARCODE)
+    binner, spill, barcodes = Binner(target), Spill(scratch), Numbering()
+    tallies = Tallies(len(barcodes.numbers(_NO_BARCODE)))
     for source in library.sources:
         for number, rows in enumerate(ahead(source.rows())):
             cells = barcodes.numbers(rows.cells)
@@ -93,29 +93,23 @@ def _read(target: Target, library: LibraryFiles, scratch: BinaryIO, findings: Fi
                     "--barcode-column with --dry-run, or correct the barcodes first."
                 )
             library.selection.require_choice(known, 0, source.shown)
-            if len(barcodes) > tally.shape[1]:
-                tally = _grown(tally, min(8 * len(barcodes), MAX_BARCODES + len(_NO_BARCODE)))
             if rows.size:
+                tally = new_tally(len(cells))
                 spill.add(binner.bin(source, rows, tally, findings, cells))
-            if number == 8 and tally[Reason.UNKNOWN_CHROMOSOME].any() and not tally[KEPT].any():
-                checks.check_file(target, source.shown, tally.sum(axis=1), findings)  # Fail early.
-    return _Read(barcodes, tally[:, : len(barcodes)], findings, spill)
-
-
-def _grown(tally: np.ndarray, cells: int) -> np.ndarray:
-    grown = new_tally(cells)
-    for line in np.flatnonzero(tally.any(axis=1)):
-        grown[line, : tally.shape[1]] = tally[line]
-    return grown
+                tallies.add(cells, tally)
+            total = tallies.total
+            if number == 8 and total[Reason.UNKNOWN_CHROMOSOME] and not total[KEPT]:
+                checks.check_file(target, source.shown, total, findings)  # Spare the long read.
+    return _Read(barcodes, tallies, findings, spill)
 
 
 def _choose(target: Target, library: LibraryFiles, read: _Read) -> dict[int, str]:
     """The barcodes that are cells, by number, with their names."""
     shown, barcodes = library.sources[0].shown, read.barcodes
-    checks.check_file(target, shown, read.tally.sum(axis=1), read.findings)
+    checks.check_file(target, shown, read.tallies.total, read.findings)
     checks.check_assumptions(target, [read.findings])
     spelled = _speller(barcodes) if "cell_id" in library.sources[0].columns else barcodes
-    numbers = library.selection.choose(library.name, spelled, len(_NO_BARCODE), read.tally, shown)
+    numbers = library.selection.choose(library.name, spelled, len(_NO_BARCODE), read.tallies, shown)
     if library.only is not None:
         prefix = f"{library.prefix}_" if library.prefix else ""
         wanted = {name.removeprefix(prefix) for name in library.only}
@@ -142,7 +136,7 @@ def _speller(barcodes: Numbering) -> list[str]:
 def _store(
     writer: Writer, library: LibraryFiles, read: _Read, chosen: dict[int, str], outcome: Outcome
 ) -> None:
-    tally, shown, only = read.tally, library.sources[0].shown, library.only
+    tallies, shown, only = read.tallies, library.sources[0].shown, library.only
     names = {
         number: name
         for number, name in chosen.items()
@@ -151,24 +145,25 @@ def _store(
     announce_files(len(names), shown)
     wanted = list(names.values())
     files = only or dict(zip(wanted, file_names(wanted, mark=library.name), strict=True))
-    contacts, having = np.unique(tally[CONTACTS, len(_NO_BARCODE) :], return_counts=True)
-    rows = tally[KEPT].copy()
+    contacts, having = np.unique(tallies.line(CONTACTS)[len(_NO_BARCODE) :], return_counts=True)
+    rows, totals = tallies.line(KEPT), tallies.total
 
-    def cells() -> Iterator[tuple[int, Pixels, Sum]]:
+    def cells() -> Iterator[tuple[int, Pixels, Sum, np.ndarray]]:
         for number, total in read.spill.sums(np.array(list(names), np.int64), rows):
-            yield number, folded(total, tally[:, number], shown), total
+            tally = tallies.of(number)
+            yield number, folded(total, tally, shown), total, tally
 
-    for number, pixels, total in ahead(cells()):
+    precision = read.findings.precision
+    for number, pixels, total, tally in ahead(cells()):
+        totals[[KEPT, Reason.EXACT_DUPLICATE]] += -total.duplicates, total.duplicates
         if pixels.count.sum() >= (library.selection.min_contacts or 1):  # Without duplicates too.
             cell = CellFiles(library.unit, names[number], files[names[number]], library.sources)
-            precision = read.findings.precision
-            outcome.cells.append(writer.write(cell, pixels, total, tally[:, number], precision))
+            outcome.cells.append(writer.write(cell, pixels, total, tally, precision))
     outcome.cells.sort(key=lambda cell: cell.name)
     outcome.note(library.unit, read.findings)
 
-    totals, kept = tally.sum(axis=1), sum(cell.rows_kept for cell in outcome.cells)
-    blank = int(tally[KEPT, : len(_NO_BARCODE)].sum())
-    earlier = int(tally[KEPT, list(chosen.keys() - names.keys())].sum())
+    kept, blank = sum(cell.rows_kept for cell in outcome.cells), int(rows[: len(_NO_BARCODE)].sum())
+    earlier = int(rows[list(chosen.keys() - names.keys())].sum())
     unused = {
         "no barcode": blank,
         "barcode not selected": int(totals[KEPT]) - blank - earlier - kept,

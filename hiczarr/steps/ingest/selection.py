@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from hiczarr.formats.contacts.streams import read_lines
 from hiczarr.schema.ingest import IngestParameters
 from hiczarr.schema.store import digest_of
 from hiczarr.text import listed
+
+if TYPE_CHECKING:
+    from hiczarr.formats.contacts.grouping import Tallies
 
 # Past either of these, taking every barcode as a cell would fill the store with empty droplets.
 _MANY_BARCODES = 200_000
@@ -52,14 +55,15 @@ class Selection:
             )
 
     def choose(
-        self, library: str, barcodes: Barcodes, first: int, tally: np.ndarray, shown: str
+        self, library: str, barcodes: Barcodes, first: int, tallies: "Tallies", shown: str
     ) -> list[int]:
         """The numbers of the barcodes that become cells. Those below `first` are no barcodes."""
-        contacts, numbers = tally[CONTACTS], range(first, len(barcodes))
+        contacts, numbers = tallies.line(CONTACTS), range(first, len(barcodes))
         self.require_choice(0, int(((contacts > 0) & (contacts < _SHALLOW)).sum()), shown)
         if not numbers:
             raise InputError(f"No row of {shown} has a barcode. Check --barcode-column.")
-        chosen = np.arange(len(barcodes), dtype=np.int32) >= first
+        chosen = np.ones(len(barcodes), bool)
+        chosen[:first] = False
         if (allowed := self.allowed) is not None:
             self._require_one_library(allowed, barcodes[first], shown)
             chosen[first:] = np.fromiter(
@@ -76,7 +80,7 @@ class Selection:
                     f"column has {listed(sorted(allowed), 3)}."
                 )
         passing = np.flatnonzero(chosen & (contacts >= (self.min_contacts or 1)))
-        kept, foreign = tally[KEPT, passing], tally[Reason.OTHER_SPECIES, passing]
+        kept, foreign = (tallies.line(line)[passing] for line in (KEPT, Reason.OTHER_SPECIES))
         passing = passing[kept >= (self.min_purity or 0) * (kept + foreign)]
         if not len(passing):
             raise InputError(
