@@ -174,11 +174,12 @@ class Subject:
         return self.grouping.folded()
 
     def predicted(self, labelling: Labelling, like: tuple[str, ...] = ()) -> Groups:
-        """The type that a model gave each cell. Types that are all among `like` keep its looks."""
+        """The type that a model gave each cell. Types that are among `like` keep their looks."""
         found, classes = labelling.arrays, labelling.card.classes
         numbers = self.cells.aligned(np.where(found.reasons, -1, found.best), labelling.run, -2)
         types = np.array([*classes, None, None], object)[numbers]
-        like = like if set(classes) <= set(like) else tuple(filter(None, group_rows(classes)))
+        like = like if set(classes) & set(like) else ()
+        like = tuple(dict.fromkeys([*like, *filter(None, group_rows(classes))]))
         rest = f"{UNKNOWN} or not predicted" if (numbers == -2).any() else UNKNOWN
         title = f"{PREDICTED} ({self.model_name(labelling.run)})"
         return Groups.of(title, group_rows(types), len(self.cells), like, rest)

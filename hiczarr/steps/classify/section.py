@@ -185,7 +185,8 @@ def _decay(
         )
     if any(np.count_nonzero(shares) > 1 for _, shares in curves.values()):
         draw = partial(distance_decay, [*curves.values()], [*curves], looks)
-        yield Plot(f"{key}-decay", "Distance decay beside the model's", caption, draw)
+        title = "Distance decay" + " beside the model's" * bool(card.decay)
+        yield Plot(f"{key}-decay", title, caption, draw)
 
 
 def _evaluation(subject: Subject, model: Classification) -> Section:

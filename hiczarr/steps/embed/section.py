@@ -38,9 +38,9 @@ def sections(subject: Subject) -> Iterator[Section]:
     else:
         scores = _preview(subject)
         count = _present(scores).sum()
-        which = "its" if count == subject.usable.sum() else "a sample of"
+        which = "its " if count == subject.usable.sum() else "a random "
         section.introduction = (
-            f"The store holds no embedding, so {which} {count:,} usable cells were embedded for "
+            f"The store holds no embedding, so {which}{count:,} usable cells were embedded for "
             "this report alone. `hiczarr embed` makes one of every cell and keeps it."
         )
         if count:

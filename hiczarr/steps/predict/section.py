@@ -29,7 +29,9 @@ def sections(subject: Subject) -> Iterator[Section]:
     result = Prediction(subject.store, run)
     section = subject.section("predictions", "Predictions", run)
     source, name = result.reference, subject.model_name(run)
-    section.introduction = f"Types from the {name}, a {source.kind} model of {source.learnt}."
+    section.introduction = (
+        f"Types from the {name}, a {source.kind} model that learnt {source.learnt}."
+    )
     if not source.sources:
         section.introduction += " Its accuracy is in the report of that store."
     section.methods.append(describe_prediction(run.recipe, source))
@@ -51,7 +53,7 @@ def sections(subject: Subject) -> Iterator[Section]:
         section.blocks.append(Plot("agreement", f"Predictions by {labels.title}", caption, draw))
     yield section
     if source.sources:
-        bulk = Section("bulk-types", "Their reference")
+        bulk = Section("bulk-types", "Reference")
         show_sources(bulk, name, source.card, source.sources)
         yield bulk
 

@@ -250,7 +250,8 @@ def studies(tmp_path_factory):
     hiczarr.qc(twenty, exclude="cell=c1", reason="a doublet")
     model = hiczarr.classify(twenty, label="label", folds=2, inner_folds=2, **SYNC)
     hiczarr.copy(f"{twenty}@{model.run.id}", folder / "atlas.zip")
-    hiczarr.ingest(new, files[:24], **options)
+    shallow = hiczarr.simulate(folder / "shallow", cells=3, contacts=30, seed=3).contacts
+    hiczarr.ingest(new, [*files[:24], shallow], **options)
     hiczarr.qc(new, exclude="cell=c1", reason="a doublet")
     given = hiczarr.predict(new, reference=folder / "atlas.zip", min_probability=0.9, **SYNC)
     for store in (twenty, new):
@@ -287,8 +288,10 @@ def test_a_cell_is_looked_up_and_the_table_sorted_and_saved(visit, study_page):
     assert saved[f"probability ({model})"].is_monotonic_decreasing
     for column in ("predicted", "best", "reason"):
         assert list(saved[f"{column} ({model})"]) == list(predictions[column][saved.cell])
-    page.fill("[name=search]", "unknown")
-    assert set(saved_table(page).cell) == set(predictions.cell[predictions.predicted == "unknown"])
+    wanted = predictions.predicted.iloc[-1]
+    page.fill("[name=search]", wanted)
+    assert set(saved_table(page).cell) >= set(predictions.cell[predictions.predicted == wanted])
+    assert 0 < len(table(page)) < 15
 
 
 def test_keys_name_every_type_keep_a_pick_and_state_their_scale(visit, studies):

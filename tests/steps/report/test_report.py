@@ -474,3 +474,13 @@ def test_a_bulk_reference_and_its_predictions(cli, study, simulated, tmp_path, m
     monkeypatch.chdir(tmp_path / "again")
     run_commands(cli, report, {"INPUT": bulk, "SIZES_FILE": simulated / "chrom.sizes"})
     assert_same_runs(lines, lines.name)
+
+
+def test_a_type_has_one_colour_whether_it_is_a_label_or_a_prediction(analysed, study):
+    frame = hiczarr.cells(study)[["cell", "label"]]
+    hiczarr.cells(study, cells=frame.replace({"label": {"type1": "zebra"}}))
+    hiczarr.predict(study, reference=f"{analysed}@v1", **SYNC)
+    label, predicted = packed(hiczarr.report(study, **QUICK))[0]["columns"][:2]
+    known, given = ({g["name"]: g["colour"] for g in c["groups"]} for c in (label, predicted))
+    assert given["type2"] == known["type2"]
+    assert given["type1"] not in known.values()
