@@ -55,7 +55,7 @@ class Executor(ExitStack):
         """`probe` raises on a worker that cannot reach the data."""
         super().__init__()
         self._asked = _checked(scheduler)
-        self._probe = probe
+        self._probe, self._held = probe, 0
         self._workers = _whole(workers, "--workers")
         self.memory = allowed_memory() if memory is None else parse_memory(memory)
 
@@ -71,6 +71,15 @@ class Executor(ExitStack):
                 f"This needs about {format_bytes(memory + PROCESS_BYTES)} of memory, and "
                 f"{format_bytes(self.memory)} is allowed. {remedy}"
             )
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        """While the command itself holds this many bytes, fewer tasks run beside it."""
+        self._held += size
+        try:
+            yield
+        finally:
+            self._held -= size
 
     def limit_blas(self) -> None:
         """Give BLAS one thread until this executor closes, then give the caller's back."""
@@ -128,8 +137,9 @@ class Executor(ExitStack):
         each = max(1, memory + PROCESS_BYTES * own_process)
         if kind != _CLUSTER or self._scheduler == "local":
             self.require(each, "Raise --memory, or use a coarser --resolution.")
+        room = (self.memory - PROCESS_BYTES - self._held) // each
         with track(label, tasks) as advance:
-            yield kind, min(self.cores, (self.memory - PROCESS_BYTES) // each), advance
+            yield kind, max(1, min(self.cores, room)), advance
 
     def _kind(self, prefer: Preference, tasks: int, memory: int) -> Any:
         kind = self._scheduler or self._default(prefer, tasks, memory)

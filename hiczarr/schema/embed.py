@@ -126,7 +126,10 @@ class EmbedParameters(Parameters):
 
 
 def _implied_method(given: dict[str, Any]) -> str:
-    """The first method that has the most of the options given."""
+    """The first method that has the most of the options given. Any method can be streamed."""
+    given = {
+        name: value for name, value in given.items() if (name, value) != ("solver", "streamed")
+    }
 
     def taken(name: str) -> int:
         method = METHODS[name]

@@ -191,6 +191,8 @@ def test_memory_limits_how_much_runs_at_once(study):
 
     with Job.start(study, "threads", memory="1GB") as job:
         assert len(set(job.map(thread, range(6), label="", memory=500 * 10**6))) == 1
+        with job.executor.holding(500 * 10**6):
+            assert len(set(job.map(thread, range(6), label="", memory=150 * 10**6))) == 1
         assert list(job.stream(abs, range(0, -30, -1), label="")) == list(range(30))
         with pytest.raises(ResourceError, match=r"about 2\.3 GB of memory, and 1 GB is allowed"):
             job.map(thread, [0], label="", memory=2 * 10**9)

@@ -11,6 +11,7 @@ from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.counts import ContactSource
 from hiczarr.dataset.rows import in_blocks, landmarks, pixel_blocks
 from hiczarr.errors import InputError
+from hiczarr.execution.executor import PROCESS_BYTES
 from hiczarr.execution.job import Job
 from hiczarr.genome import Genome, format_size
 from hiczarr.numerics import device as devices
@@ -29,6 +30,8 @@ _BLOCK_BYTES = 2**24
 _TASK_CELLS = 256
 _TASK_PIXELS = 2**24
 _GRAM_FEATURES = 6000
+_FEWER = 2048, 1024, 512, 256, 128, 64
+"""The numbers of landmarks that a refusal may suggest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +57,24 @@ class Pooler:
 
     def gather(self, job: Job, rows: np.ndarray) -> Arrays:
         """These cells' arrays in this process, with room left to compare all of them."""
-        job.require(
-            memory=len(rows) * (3 * self.cell_bytes // 2 + 24 * len(rows)),
-            remedy="Raise --memory, or give `embed` fewer --landmarks or a coarser --resolution.",
-        )
+
+        def needed(cells: int) -> int:
+            return cells * (3 * self.cell_bytes // 2 + 24 * cells)
+
+        fitting = [
+            n for n in _FEWER if needed(n) + self.memory + PROCESS_BYTES <= job.executor.memory
+        ]
+        less = "give a coarser --resolution."
+        if fitting:
+            less = (
+                f"run `hiczarr embed` with this --method and `--solver streamed --landmarks "
+                f"{fitting[0]}`. Other commands take that run by --embedding."
+            )
+        job.require(memory=needed(len(rows)), remedy=f"Raise --memory, or {less}")
         tasks, label = self.tasks(rows, self._block_cells), "Reading the cells"
-        return self._stacked(len(rows), job.stream(self, tasks, label=label, memory=self.memory))
+        with job.executor.holding(len(rows) * self.cell_bytes):
+            blocks = job.stream(self, tasks, label=label, memory=self.memory)
+            return self._stacked(len(rows), blocks)
 
     @property
     def cell_bytes(self) -> int:
@@ -275,7 +290,8 @@ def summed(
     job: Job, task: Callable[[np.ndarray], np.ndarray], parts: Sequence[np.ndarray], label: str
 ) -> np.ndarray:
     """The sum of the cells x cells matrices that a task makes of each part."""
-    return job.reduce(task, operator.add, parts, label=label, memory=20 * len(parts[0]) ** 2)
+    with job.executor.holding(sum(part.nbytes for part in parts)):
+        return job.reduce(task, operator.add, parts, label=label, memory=20 * len(parts[0]) ** 2)
 
 
 def _project(

@@ -1,6 +1,7 @@
 """The embeddings of raw counts: `multiview`, `decay` and `hicrep-mds`."""
 
 import gzip
+import re
 from pathlib import Path
 
 import cooler
@@ -154,6 +155,14 @@ def test_deep_cells_are_read_a_few_at_a_time(study, monkeypatch):
     monkeypatch.setattr(counted, "_READ_PIXELS", 1000)
     hiczarr.embed(study)
     assert max(largest) == 1
+
+
+def test_the_remedy_for_too_little_memory_works(cli, study, monkeypatch):
+    monkeypatch.setattr(Pooler, "cell_bytes", 10**7)
+    monkeypatch.setattr(counted, "_FEWER", (32, 16, 8))
+    refusal = cli("embed", study, "--memory", "700MB", fails=True).err
+    remedy = re.search(r"`(--solver .*?)`", refusal)[1].split()
+    assert "(multiview, streamed" in cli("embed", study, "--memory", "700MB", *remedy).out
 
 
 def test_a_refit_equals_a_store_without_the_held_out_cells(study, simulated, tmp_path):
