@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.resources import files
 from pathlib import PurePosixPath
 from types import ModuleType
 from typing import Any
@@ -47,13 +47,8 @@ _ROLES = {"projection": "embedding"}
 
 
 def methods_module(step: str) -> ModuleType | None:
-    name = f"hiczarr.steps.{step}.methods"
-    found = step in VERBS and find_spec(f"hiczarr.steps.{step}")
-    return (
-        import_module(name)
-        if found and found.submodule_search_locations and find_spec(name)
-        else None
-    )
+    exists = step in VERBS and (files("hiczarr.steps") / step / "methods.py").is_file()
+    return import_module(f"hiczarr.steps.{step}.methods") if exists else None
 
 
 class Script:
@@ -62,6 +57,7 @@ class Script:
     def __init__(self, subject: Subject, store: str, records: Sequence[Record]) -> None:
         self._subject, self._store = subject, store
         self._uses = Counter[str]()
+        self._recipes = [r.entry.recipe for r in records if isinstance(r.entry, Run | Citation)]
         batches = subject.store.runs("ingest")
         self._merged = {cited for run in batches for cited in run.recipe.inputs.get("merged", ())}
         self.placeholders: dict[str, str] = {}
@@ -115,25 +111,26 @@ class Script:
             case Tag(name=name, run=str(run)):
                 yield ["hiczarr", "tag", self._store, name, run]
             case Run() | Citation() as entry if entry.recipe.step == "table":
+                # A verb that is asked again for an old result writes its column again.
+                for source in map(self._subject.store.find, entry.recipe.inputs.get("values", ())):
+                    yield from self._run_lines(source) if source else ()
                 if options := self._table_options(entry):
                     yield ["hiczarr", "cells", self._store, *_as_words(options)]
             case Run(recipe=recipe) if "merged" in recipe.inputs:
                 size = ["--resolution", str(recipe.parameters["resolution"])]
                 yield ["hiczarr", "ingest", self._store, self._placeholder("STORES"), *size]
             case Run() | Citation() as entry if entry.recipe.step in VERBS:
-                step = entry.recipe.step
-                accepted = inspect.signature(
-                    getattr(import_module(module_of(step)), step)
-                ).parameters
-                second = [*accepted.values()][1]
-                inputs = (
-                    [self._placeholder("INPUT", new=True)]
-                    if second.kind != second.KEYWORD_ONLY
-                    else []
-                )
-                options = self._options(entry, accepted)
-                for extra in self._exclusions(entry) or [{}]:
-                    yield ["hiczarr", step, self._store, *inputs, *_as_words(options | extra)]
+                yield from self._run_lines(entry)
+
+    def _run_lines(self, entry: Run | Citation) -> Iterator[list[str]]:
+        step = entry.recipe.step
+        accepted = inspect.signature(getattr(import_module(module_of(step)), step)).parameters
+        words, second = ["hiczarr", step, self._store], [*accepted.values()][1]
+        if second.kind != second.KEYWORD_ONLY:
+            words.append(self._placeholder("INPUT", new=True))
+        options = self._options(entry, accepted)
+        for extra in self._exclusions(entry) or [{}]:
+            yield [*words, *_as_words(options | extra)]
 
     def _table_options(self, entry: Run | Citation) -> dict[str, Any]:
         given: Any = entry.recipe.parameters
@@ -161,15 +158,15 @@ class Script:
         for name in sorted(recipe.digests.keys() & accepted.keys()):
             options[name] = self._placeholder(f"{name.upper()}_FILE")
         if recipe.uses and recipe.uses.subset:
-            options["where"] = list(recipe.uses.subset.where) or f"cell={self._names(recipe)}"
+            options["where"] = self._where(entry)
         written = self._subject.columns_of(entry)
         if "column" in accepted and written != [recipe.step]:
             options["column"] = written
         options = self._with_exceptions(recipe, options)
         given = getattr(methods_module(recipe.step), "options", lambda _: {})(recipe)
         given |= self._unrecorded(entry)
-        files = {name: value for name, value in given.items() if value == f"{name.upper()}_FILE"}
-        return options | given | {name: self._placeholder(word) for name, word in files.items()}
+        paths = {name: value for name, value in given.items() if value == f"{name.upper()}_FILE"}
+        return options | given | {name: self._placeholder(word) for name, word in paths.items()}
 
     def _unrecorded(self, entry: Run | Citation) -> dict[str, Any]:
         """The options that only the run's summary, or its account of its files, tells of."""
@@ -218,9 +215,17 @@ class Script:
         back = [cell for cell in before if cell not in now]
         return options + [{"include": f"cell={','.join(back)}"}] * bool(back)
 
-    def _names(self, recipe: Recipe) -> str:
-        batches = batches_of(self._subject.store, recipe.uses)
-        return ",".join(name for batch in batches for name in batch.cells.names)
+    def _where(self, entry: Run | Citation) -> list[str]:
+        """A subset's run of one batch records no conditions. It was made for one that does."""
+        subsets = [entry.recipe.uses.subset] if entry.recipe.uses else []
+        if "cells" in entry.recipe.inputs:
+            subsets += [r.uses.subset for r in self._recipes if r.uses and entry.id in r.parents]
+            subsets.append(self._subject.subset)
+        for subset in subsets:
+            if subset and subset.where:
+                return list(subset.where)
+        batches = batches_of(self._subject.store, entry.recipe.uses)
+        return ["cell=" + ",".join(name for batch in batches for name in batch.cells.names)]
 
     def _placeholder(self, word: str, *, new: bool = False) -> str:
         """With `new`, one that no earlier line has: `INPUT`, then `INPUT2`."""
@@ -249,8 +254,6 @@ def _changed_parameters(recipe: Recipe) -> dict[str, Any]:
 def _as_words(options: Mapping[str, Any]) -> Iterator[str]:
     for name, given in options.items():
         option = f"--{name.replace('_', '-')}"
-        if isinstance(given, dict):
-            given = [f"{old}={new}" for old, new in given.items()]
         for value in given if isinstance(given, list) else [given]:
             if value is True:
                 yield option
