@@ -67,8 +67,9 @@ def chosen_column(store: Store, cells: Cells, labelling: Labelling | None) -> st
             return name
     if labelling:
         return PREDICTED
-    clusters = cluster_columns(store)
-    return next((name for name in reversed(cells.columns) if name in clusters), None)
+    # A subset's clusters leave the other cells blank, so a column that has more cells comes first.
+    clusters = [name for name in reversed(cells.columns) if name in cluster_columns(store)]
+    return min(clusters, key=lambda name: cells.column(name).count(None), default=None)
 
 
 def warn_if_outdated(run: Run, cells: Cells) -> None:

@@ -19,10 +19,10 @@ from xxhash import xxh3_128_digest
 from hiczarr.steps.cluster.communities import Communities, Partition
 
 SIGNIFICANCE = 0.05
-SHALLOW = 10_000
+_SHALLOW = 10_000
 """With fewer cis contacts in the median cell, noise fills the gaps between types, and the decay
-curve is much of what tells them apart. If no clusters are distinct, a looser test is then tried."""
-LOOSE_OVERLAP = 0.1
+curve is much of what tells them apart."""
+_LOOSE_OVERLAP = 0.1
 """Under `--max-overlap`, where no split is distinct: the most overlap that still makes one."""
 
 _SHRINKAGE = 4
@@ -164,7 +164,15 @@ class GapTests:
     def candidate(self, count: int) -> Partition:
         return self._refined(self.communities.best(count))
 
-    def most_distinct(self, *, strict: bool = True) -> Partition:
+    def choose(self, depth: float) -> Partition:
+        """The most clusters that are distinct. If that is one, a looser test is tried. It is
+        believed for shallow cells, and where it finds many clusters, which chance does not."""
+        if (distinct := self._finest(strict=True)).count > 1:
+            return distinct
+        loose = self._finest(strict=False)
+        return loose if depth < _SHALLOW or loose.count >= _MANY_CLUSTERS else distinct
+
+    def _finest(self, *, strict: bool) -> Partition:
         """Leiden's partition of each count has its indistinct clusters joined. This is the finest
         of what remains. Unless `strict`, a gap need not remain beyond the decay curve."""
         best, count = self.communities.best(1), 1
@@ -220,7 +228,7 @@ def count_by_overlap(communities: Communities, max_overlap: float) -> int:
     if distinct := [count for count in counts if overlaps[count] <= max_overlap]:
         return max(distinct)
     clearest = min(counts, key=overlaps.__getitem__)
-    return clearest if overlaps[clearest] <= LOOSE_OVERLAP else 1
+    return clearest if overlaps[clearest] <= _LOOSE_OVERLAP else 1
 
 
 def _means(values: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def measure_influences(
         if 2 <= groups.max(initial=0) + 1 <= min(len(groups) / 2, _MOST_VALUES):
             table = _contingency(clusters[known], groups)
             shares = explained_by_groups(scores[known], groups)
-            found.append(_influence(name, shares, scores, matching(table), _unmixed(table)))
+            found.append(_influence(name, shares, scores, matching(table), unmixed_clusters(table)))
     return found
 
 
@@ -117,7 +117,7 @@ def _contingency(clusters: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return table
 
 
-def _unmixed(table: np.ndarray) -> int:
+def unmixed_clusters(table: np.ndarray) -> int:
     """Chernoff's bound gives the chance of so pure a cluster among well mixed cells."""
     sizes, purity = table.sum(axis=1), np.minimum(table.max(axis=1) / table.sum(axis=1), 1 - 1e-9)
     usual = table.sum(axis=0)[table.argmax(axis=1)] / table.sum()

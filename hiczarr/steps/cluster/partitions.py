@@ -13,7 +13,7 @@ from hiczarr.numerics.neighbours import Map, directed_graph, nearest
 from hiczarr.schema.cluster import MAX_CLUSTERS, Choice, ClusterParameters
 from hiczarr.schema.methods import CLUSTERINGS
 from hiczarr.steps.cluster.communities import Communities
-from hiczarr.steps.cluster.distinct import SHALLOW, SIGNIFICANCE, GapTests, count_by_overlap
+from hiczarr.steps.cluster.distinct import SIGNIFICANCE, GapTests, count_by_overlap
 
 _MOST_NEIGHBOURS = 20
 _CHOICES_EACH_SIDE = 3
@@ -84,8 +84,8 @@ def leiden(
     tests, max_overlap = GapTests(communities, decay), parameters.max_overlap
     if max_overlap is not None:
         chosen = tests.candidate(count_by_overlap(communities, max_overlap))
-    elif (chosen := tests.most_distinct()).count == 1 and depth < SHALLOW:
-        chosen = tests.most_distinct(strict=False)
+    else:
+        chosen = tests.choose(depth)
 
     def division(count: int) -> Division:
         tested = chosen if count == chosen.count else tests.candidate(count)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.linalg import subspace_angles
 from sklearn.datasets import make_circles
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_rand_score, r2_score
+from sklearn.metrics.cluster import contingency_matrix
 
 from hiczarr.errors import InputError
 from hiczarr.numerics.neighbours import nearest, shared_neighbour_graph, vote
@@ -10,7 +12,12 @@ from hiczarr.schema.cluster import ClusterParameters
 from hiczarr.schema.methods import CLUSTERINGS
 from hiczarr.steps.cluster.build import harmonize
 from hiczarr.steps.cluster.communities import Communities
-from hiczarr.steps.cluster.influences import explained_by_groups, explained_by_line
+from hiczarr.steps.cluster.influences import (
+    explained_by_groups,
+    explained_by_line,
+    matching,
+    unmixed_clusters,
+)
 from hiczarr.steps.cluster.partitions import divide
 
 METHODS = list(CLUSTERINGS)
@@ -120,3 +127,21 @@ def test_shares_of_variance_equal_those_of_a_regression():
     adjusted = 1 - (1 - r2(np.eye(3)[labels])) * 74 / 72
     assert explained_by_groups(scores, labels) == pytest.approx(adjusted, abs=1e-5)
     assert not explained_by_line(scores, np.ones(75)).any()
+
+
+def test_the_match_of_two_groupings_is_their_first_canonical_correlation():
+    rng = np.random.default_rng(0)
+    clusters = rng.integers(4, size=20_000)
+    batches = np.where(rng.random(20_000) < 0.7, clusters % 2, rng.integers(3, size=20_000))
+    first, second = (np.eye(4)[x][:, 1 : x.max() + 1] for x in (clusters, batches))
+    angle = subspace_angles(first - first.mean(axis=0), second - second.mean(axis=0)).min()
+    table = contingency_matrix(clusters, batches)
+    assert matching(table) == pytest.approx(np.cos(angle) ** 2, abs=0.001)
+
+
+def test_one_type_of_many_that_a_donor_splits_is_reported():
+    donors, clusters = np.arange(400) % 2, np.arange(400) // 100
+    table = contingency_matrix(np.where(clusters == 3, 3 + donors, clusters), donors)
+    assert matching(table) < 0.5
+    assert unmixed_clusters(table) == 2
+    assert unmixed_clusters(contingency_matrix(clusters, donors)) == 0
