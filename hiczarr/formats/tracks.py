@@ -258,11 +258,15 @@ def _standard(heading: str) -> str:
     return next(names, heading)
 
 
+def _is_value(heading: object) -> bool:
+    return bool(re.fullmatch("|".join(_VALUE_HEADINGS), str(heading), re.I))
+
+
 def _values(frame: pd.DataFrame, shown: str) -> pd.Series:
     """The column that holds the track, as numbers."""
-    others = frame.iloc[:, max(map(frame.columns.get_loc, _HEADINGS)) + 1 :].dropna(
-        axis=1, how="all"
-    )
+    last = max(map(frame.columns.get_loc, _HEADINGS))
+    after = [i > last or _is_value(name) for i, name in enumerate(frame.columns)]
+    others = frame.loc[:, after].dropna(axis=1, how="all")
     numbers = others.apply(pd.to_numeric, errors="coerce")
     for name in _candidates(others, numbers, shown):
         _refuse(others, name, numbers[name].isna() & others[name].notna(), "a number", shown)
@@ -288,9 +292,7 @@ def _candidates(text: pd.DataFrame, numbers: pd.DataFrame, shown: str) -> Iterat
         for name, column in numbers.items()
         if column.count() > text[name].count() / 2
         and (column.nunique() > 1 or len(numbers.columns) == 1)
-        and not (
-            len(numbers.columns) > 1 and (column.diff().dropna() == 1).mean() > 0.9
-        )  # Row numbers.
+        and not (len(numbers.columns) > 1 and _numbers_rows(column))
     ]
     if len(named := [name for name in varying if isinstance(name, str)]) > 1:
         raise InputError(
@@ -298,6 +300,10 @@ def _candidates(text: pd.DataFrame, numbers: pd.DataFrame, shown: str) -> Iterat
             "to use to 'value'."
         )
     yield from (name for name in varying if name in numbers.columns[:2] or name in named)
+
+
+def _numbers_rows(column: pd.Series) -> bool:
+    return bool((column.diff().dropna() == 1).mean() > 0.9)
 
 
 def _refuse(

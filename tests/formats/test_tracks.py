@@ -42,6 +42,7 @@ FORMS = {
     "bed with numbered rows": lines("{c}\t{s}\t{e}\t{i}\t{v}\t."),
     "cooltools": lines("{c}\t{s}\t{e}\t0.{i}\t{v}\t{i}.5", "chrom\tstart\tend\tweight\tE1\tE2\n")
     + "chr2\t0\t100\t\t\t\n",
+    "value first": lines("{v}\t{e}\t{s}\t{c}", "E1\tend\tstart\tchrom\n"),
     "homer": lines("p{i}\t{c}\t{s}\t{e}\t+\t{v}", "#peakID\tchr\tstart\tend\tstrand\tPC1\n"),
     "R": lines('"{i}","{c}",{s},{e},{v}', '"","seqnames","start","end","cpg"\n'),
     "excel": "\ufeff" + lines("{c};{s};{e};{v}\r").replace(".", ",") + ";;;\r\n",

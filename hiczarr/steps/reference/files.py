@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
@@ -27,6 +30,8 @@ from hiczarr.text import listed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+logger = logging.getLogger(__name__)
 
 _TRACK_SUFFIX = re.compile(
     r"(\.(bedgraph|bdg|bg|bed|bw|bigwig|bb|bigbed|((cis|trans)\.)?vecs))+$", re.I
@@ -106,6 +111,7 @@ def find_files(
         files = _labelled(files, read_rows(Path(labels).expanduser()), os.fspath(labels))
     elif labels is not None:
         files = _labelled(files, frame_rows(labels), "The table of labels")
+    files = _spelled_alike(files)
     types = sorted({file.type for file in files})
     if len(types) < 2:
         raise InputError(
@@ -150,6 +156,19 @@ def digest(genome: Genome) -> str:
 def type_of(name: str) -> str:
     """A file's name, less its suffixes. The files of one map's chromosomes share a type."""
     return composed(_CHROMOSOME_SUFFIX.sub("", _TRACK_SUFFIX.sub("", stem(name))) or name)
+
+
+def _spelled_alike(files: list[Input]) -> list[Input]:
+    """Types that differ only in case or spacing are one, under their commonest spelling."""
+
+    def plain(name: str) -> str:
+        return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+    spellings: dict[str, str] = {}
+    for name, _ in Counter(sorted(file.type for file in files)).most_common():
+        if spellings.setdefault(plain(name), name) != name:
+            logger.warning("The type %r is taken to be %r.", name, spellings[plain(name)])
+    return [replace(file, type=spellings[plain(file.type)]) for file in files]
 
 
 def _labelled(files: list[Input], rows: list[Row], source: str) -> list[Input]:

@@ -23,7 +23,7 @@ _POOLED_CELLS = 20_000
 _TASK_CELLS = 512
 _TASK_BYTES = 150 * 10**6
 _SIMULATED_CELLS = 20
-_PRIOR_CONTACTS = 50
+_PRIOR_CONTACTS = 70
 _MOST_WEIGHT = 3
 
 
@@ -63,14 +63,14 @@ class Patterns:
         row_starts = np.cumsum(to_the_right) - to_the_right - 1 - np.arange(len(chromosome))
         distances = np.arange(1, self.bins.max())
         pixels = np.maximum(self.bins[:, None] - distances, 0).sum(axis=0)
-        decay = np.bincount(octave(distances), pixels / distances, OCTAVES)
+        totals = [np.bincount(octave(distances), x, OCTAVES) for x in (pixels, pixels / distances)]
         squares = np.einsum("pk,pk->p", self.weights, self.weights) / self.weights.shape[1]
         found = []
         for rows in blocks:
             contacts = source.read(rows)
             kept = np.flatnonzero(contacts.bin1 < contacts.bin2)
             cell, bin1, bin2, count = (column[kept] for column in contacts.columns)
-            values = _contact_weights(cell * OCTAVES + octave(bin2 - bin1), count, decay)
+            values = _contact_weights(cell * OCTAVES + octave(bin2 - bin1), count, *totals)
             entries = cell * len(self.bins) + chromosome[bin1], row_starts[bin1] + bin2
             shape = len(rows), len(self.bins)
             matrix = sparse.coo_array((values, entries), (shape[0] * shape[1], len(squares)))
@@ -79,15 +79,20 @@ class Patterns:
         return np.concatenate(found)
 
 
-def _contact_weights(strata: np.ndarray, count: np.ndarray, decay: np.ndarray) -> np.ndarray:
-    """Each pixel's weight. `strata` numbers its cell and its octave of distance.
+def _contact_weights(
+    strata: np.ndarray, count: np.ndarray, pixels: np.ndarray, decay: np.ndarray
+) -> np.ndarray:
+    """Each pixel's weight. `strata` numbers its cell and octave; `pixels` are those of an octave.
 
-    Contacts come in clumps, so a pixel counts by their log. Each cell's decay curve is then
-    brought towards `decay`, the one that the patterns assume, as far as its depth allows.
+    Where few pixels have any contact, a second one is mostly a duplicate or the same fold of DNA,
+    so it adds little. Each cell's decay curve is then brought towards `decay`, the one that the
+    patterns assume, as far as its depth allows.
     """
-    values = np.log1p(count)
-    cells = strata.max(initial=0) // OCTAVES + 1
-    found = np.bincount(strata, values, cells * OCTAVES).reshape(cells, OCTAVES)
+    size = (strata.max(initial=0) // OCTAVES + 1) * OCTAVES
+    filled = np.bincount(strata, minlength=size).reshape(-1, OCTAVES)
+    sparsity = (np.maximum(pixels, 1) / np.maximum(filled, 1)).astype(np.float32).ravel()
+    values = np.log1p(count * sparsity[strata]) / np.log1p(sparsity)[strata]
+    found = np.bincount(strata, values, size).reshape(-1, OCTAVES)
     wanted = np.outer(found.sum(axis=1), decay / decay.sum())
     ratios = np.minimum((wanted + _PRIOR_CONTACTS) / (found + _PRIOR_CONTACTS), _MOST_WEIGHT)
     return values * ratios.astype(np.float32).ravel()[strata]

@@ -127,7 +127,7 @@ def test_twins_are_too_alike_until_labels_make_them_replicates(cli, world, track
 
     rows = [f"{kind};{kind}.bedgraph" for kind in TYPES]
     (table := tmp_path / "labels.csv").write_text(
-        "\n".join(["Cell type;File", *rows, "skin;skin2"])
+        "\n".join(["Cell type;File", *rows, "skin ;skin2"])
     )
     merged = cli("reference", store, *files, "--labels", table, "--json").json
     assert (merged["types"], merged["too_alike"]) == (sorted(TYPES), [])
