@@ -190,8 +190,12 @@ def score_cells(space: Space, cells: np.ndarray, sample: np.ndarray) -> tuple[Sc
         logits[:, k] = np.logaddexp(logits[:, k], among)
 
     groups = coarse.groups(space)
-    fits = joint(coarse, coarse.sizes / np.sqrt(_HALF_PRESENT * (coarse.sizes + _HALF_PRESENT)))
     named = np.array([group.known for group in groups], bool)
+    # So do named groups here. An unknown one counts by the root of its size, since a small one
+    # is often the fringe of a large type.
+    sizes = np.where(named, coarse.sizes.max(initial=0), coarse.sizes)
+    presence = coarse.sizes / (coarse.sizes + _HALF_PRESENT)
+    fits = joint(coarse, presence * np.sqrt(1 + sizes / _HALF_PRESENT))
     novelty = _log_sum(np.column_stack([unknown + rest, fits[:, ~named]]))
     novelty -= _log_sum(np.column_stack([known + rest, fits[:, named]]))
     return Scores(logits, np.where(blank, np.inf, novelty)), groups
