@@ -4,6 +4,7 @@ Every metric but AUC is a function of the contingency table, so the bootstrap re
 instead of the cells and costs the same for a hundred cells as for a million.
 """
 
+from collections import Counter
 from statistics import NormalDist
 
 import numpy as np
@@ -172,14 +173,15 @@ def _chance_information(table: np.ndarray) -> float:
     total = int(table.sum())
     factorial = gammaln(np.arange(total + 1) + 1)
     expected = 0.0
-    for a in table.sum(1):
-        for b in table.sum(0):
+    for a, rows in Counter(table.sum(1).tolist()).items():
+        for b, columns in Counter(table.sum(0).tolist()).items():
             n = np.arange(max(1, a + b - total), min(a, b) + 1)
             odds = factorial[[a, b, total - a, total - b]].sum() - factorial[total]
             odds -= (
                 factorial[n] + factorial[a - n] + factorial[b - n] + factorial[total - a - b + n]
             )
-            expected += np.sum(np.exp(odds) * n / total * np.log(total * n / (a * b)))
+            terms = np.exp(odds) * n / total * np.log(total * n / (a * b))
+            expected += rows * columns * terms.sum()
     return float(expected)
 
 

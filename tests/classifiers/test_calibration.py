@@ -7,14 +7,14 @@ from hiczarr.classifiers.weights import softmax
 
 
 def validation(signals, seed=0, cells=4000):
-    """Gaussian evidence of some strength at each depth; the true logits are signal x evidence."""
+    """Gaussian scores of some strength at each depth; the true logits are signal x scores."""
     rng = np.random.default_rng(seed)
     depths = np.repeat(list(signals), cells)
     signal = np.repeat(list(signals.values()), cells)[:, None]
     labels = rng.integers(3, size=len(depths))
-    evidence = rng.normal(size=(len(depths), 3)) + signal * np.eye(3)[labels]
+    scores = rng.normal(size=(len(depths), 3)) + signal * np.eye(3)[labels]
     novelty = rng.exponential(size=len(depths)) * 1000 / depths
-    return Validation(Scores(evidence, novelty), labels, depths), softmax(signal * evidence)
+    return Validation(Scores(scores, novelty), labels, depths), softmax(signal * scores)
 
 
 def calibrated(signals, **options):
@@ -24,10 +24,10 @@ def calibrated(signals, **options):
 def test_each_depth_gets_its_true_probabilities_and_its_own_novelty_limit():
     signals = {1000: 1.5, 10_000: 3.0}
     new, truth = validation(signals, seed=1)
-    answers = predict_types(calibrated(signals), new.scores, new.depths, np.zeros(len(truth)))
-    assert np.abs(answers.probabilities - truth).max() < 0.05
+    found = predict_types(calibrated(signals), new.scores, new.depths, np.zeros(len(truth)))
+    assert np.abs(found.probabilities - truth).max() < 0.05
     for depth in signals:
-        unlike = answers.reasons[new.depths == depth] == Reason.UNLIKE_EVERY_KNOWN_TYPE
+        unlike = found.reasons[new.depths == depth] == Reason.UNLIKE_EVERY_KNOWN_TYPE
         assert unlike.mean() == pytest.approx(0.04, abs=0.012)
 
 
@@ -48,16 +48,16 @@ def test_a_few_nearly_empty_cells_do_not_validate_their_depth():
 def test_a_model_without_skill_is_uncertain_and_does_not_blame_depth():
     signals = {1000: 0, 10_000: 0}
     new, _ = validation(signals, seed=1)
-    answers = predict_types(calibrated(signals), new.scores, new.depths, np.zeros(len(new.depths)))
-    assert answers.probability.max() < 0.45
-    assert set(answers.unknown) == {"uncertain", "unlike every known type"}
+    found = predict_types(calibrated(signals), new.scores, new.depths, np.zeros(len(new.depths)))
+    assert found.probability.max() < 0.45
+    assert set(found.unknown) == {"uncertain", "unlike every known type"}
 
 
 def test_a_flawless_small_validation_does_not_claim_certainty():
     new, _ = validation({1000: 30}, seed=1)
     calibration = calibrated({1000: 30}, cells=20)
-    answers = predict_types(calibration, new.scores, new.depths, np.zeros(len(new.depths)))
-    assert 0.9 < answers.probability.mean() < 0.99
+    found = predict_types(calibration, new.scores, new.depths, np.zeros(len(new.depths)))
+    assert 0.9 < found.probability.mean() < 0.99
 
 
 @pytest.mark.parametrize(
@@ -76,5 +76,5 @@ def test_a_flawless_small_validation_does_not_claim_certainty():
 )
 def test_reasons(logits, novelty, depth, lacking, reason, best):
     scores = Scores(np.array([logits], float), np.array([novelty]))
-    answers = predict_types(calibrated({1000: 2}), scores, np.array([depth]), np.array([lacking]))
-    assert (Reason(answers.reasons[0]).text, answers.best[0]) == (reason, best)
+    found = predict_types(calibrated({1000: 2}), scores, np.array([depth]), np.array([lacking]))
+    assert (Reason(found.reasons[0]).text, found.best[0]) == (reason, best)

@@ -8,7 +8,7 @@ from hiczarr.classifiers import metrics
 from hiczarr.classifiers.weights import softmax
 
 
-def noisy_answers(cells, classes, seed):
+def noisy_predictions(cells, classes, seed):
     rng = np.random.default_rng(seed)
     labels = np.append(np.arange(classes), rng.integers(classes, size=cells - classes))
     logits = rng.normal(size=(cells, classes)) + 1.5 * np.eye(classes)[labels]
@@ -19,18 +19,18 @@ def noisy_answers(cells, classes, seed):
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.integers(12, 200), st.integers(2, 7), st.integers(0, 99))
 def test_every_metric_equals_scikit_learns(cells, classes, seed):
-    y, answers, probabilities = noisy_answers(cells, classes, seed)
-    found = metrics.classification_metrics(y, answers, probabilities)
+    y, predicted, probabilities = noisy_predictions(cells, classes, seed)
+    found = metrics.classification_metrics(y, predicted, probabilities)
     expected = {
-        "accuracy": oracle.accuracy_score(y, answers),
-        "balanced_accuracy": oracle.balanced_accuracy_score(y, answers),
-        "mcc": oracle.matthews_corrcoef(y, answers),
-        "f1": oracle.f1_score(y, answers, average="weighted"),
-        "precision": oracle.precision_score(y, answers, average="weighted", zero_division=0),
+        "accuracy": oracle.accuracy_score(y, predicted),
+        "balanced_accuracy": oracle.balanced_accuracy_score(y, predicted),
+        "mcc": oracle.matthews_corrcoef(y, predicted),
+        "f1": oracle.f1_score(y, predicted, average="weighted"),
+        "precision": oracle.precision_score(y, predicted, average="weighted", zero_division=0),
         "auc": oracle.roc_auc_score(np.eye(classes)[y], probabilities),
-        "ari": oracle.adjusted_rand_score(y, answers),
-        "nmi": oracle.normalized_mutual_info_score(y, answers),
-        "ami": oracle.adjusted_mutual_info_score(y, answers),
+        "ari": oracle.adjusted_rand_score(y, predicted),
+        "nmi": oracle.normalized_mutual_info_score(y, predicted),
+        "ami": oracle.adjusted_mutual_info_score(y, predicted),
     }
     for name, estimate in found:
         assert estimate.value == pytest.approx(expected[name], abs=1e-9), name
@@ -38,12 +38,12 @@ def test_every_metric_equals_scikit_learns(cells, classes, seed):
 
 
 def test_intervals_match_a_plain_bootstrap_of_cells():
-    y, answers, probabilities = noisy_answers(400, 3, 0)
-    found = metrics.classification_metrics(y, answers, probabilities, confidence=0.8)
+    y, predicted, probabilities = noisy_predictions(400, 3, 0)
+    found = metrics.classification_metrics(y, predicted, probabilities, confidence=0.8)
     draws = np.random.default_rng(0).integers(400, size=(200, 400))
     plain = {
-        "accuracy": [np.mean(y[r] == answers[r]) for r in draws],
-        "ami": [oracle.adjusted_mutual_info_score(y[r], answers[r]) for r in draws],
+        "accuracy": [np.mean(y[r] == predicted[r]) for r in draws],
+        "ami": [oracle.adjusted_mutual_info_score(y[r], predicted[r]) for r in draws],
         "auc": [oracle.roc_auc_score(np.eye(3)[y[r]], probabilities[r]) for r in draws],
     }
     for name, values in plain.items():
@@ -66,7 +66,7 @@ def test_clusters_are_matched_one_to_one(clusters, accuracy):
 
 
 def test_a_thinned_roc_keeps_its_ends_and_its_area():
-    y, _, _ = noisy_answers(5000, 2, 1)
+    y, _, _ = noisy_predictions(5000, 2, 1)
     scores = y + np.random.default_rng(0).normal(size=len(y))
     curve = metrics.roc(y == 1, scores)
     x, height = curve.false_positive_rate, curve.true_positive_rate

@@ -213,20 +213,20 @@ class PooledMap:
     def as_cell(self, counts: np.ndarray) -> Contacts:
         """Any upper triangle of these bins, as the contacts of one cell."""
         bin1 = np.repeat(np.arange(len(self._starts), dtype=np.int32), self._lengths)
-        bin2 = (bin1 + np.arange(len(bin1)) - self._starts[bin1]).astype(np.int32)
-        return Contacts(1, np.zeros_like(bin1), bin1, bin2, counts.astype(np.float32))
+        shifts = (np.arange(len(self._starts)) - self._starts).astype(np.int32)
+        bin2 = np.arange(len(bin1), dtype=np.int32) + np.repeat(shifts, self._lengths)
+        return Contacts(1, np.zeros(len(bin1), np.int32), bin1, bin2, counts.astype(np.float32))
 
     @cached_property
     def plain(self) -> Contacts:
         """The map that has the same decay curve and coverage, and no pattern."""
-        _, bin1, bin2, count = self.observed.columns
-        bins, distance = np.arange(len(self._starts), dtype=np.int32), bin2 - bin1
-        totals, ends = np.bincount(distance, count), self.observed.coverage(bins)[0]
-        plain, factors = self.observed, np.ones(len(bins))
+        bins, distances = np.arange(len(self._starts), dtype=np.int32), np.arange(self.bins.max())
+        totals, ends = self.observed.by_distance(distances), self.observed.coverage(bins)[0]
+        plain, factors = self.observed, np.ones(len(bins), np.float32)
         for _ in range(_BALANCING_ROUNDS):
-            products = factors[bin1] * factors[bin2]
-            products *= (totals / np.maximum(np.bincount(distance, products), 1e-30))[distance]
-            plain = replace(plain, count=products.astype(np.float32))
+            plain = replace(plain, count=np.repeat(factors, self._lengths) * factors[plain.bin2])
+            found = np.maximum(plain.by_distance(distances), 1e-30)
+            plain = plain.reweighted(distances, totals / found)
             found = plain.coverage(bins)[0]
             factors *= np.sqrt((ends + _PRIOR_CONTACTS) / (found + _PRIOR_CONTACTS))
         return plain
@@ -250,10 +250,10 @@ class PooledMap:
     @cached_property
     def by_stratum(self) -> Contacts:
         """One row for each stratum of distance: where a single contact of it falls, on average."""
-        _, bin1, bin2, count = self.expected.columns
-        stratum = self.strata[bin2 - bin1].astype(np.int32)
-        shares = count / np.maximum(np.bincount(stratum, count), 1e-30)[stratum]
-        return Contacts(int(self.strata[-1]) + 1, stratum, bin1, bin2, shares.astype(np.float32))
+        totals = np.maximum(self.expected.by_distance(self.strata), 1e-30)
+        shares = self.expected.reweighted(self.strata, 1 / totals)
+        stratum = self.strata.astype(np.int32)[shares.bin2 - shares.bin1]
+        return replace(shares, cells=totals.shape[1], cell=stratum)
 
     def chromosomes(self, pixels: Contacts) -> Iterator[np.ndarray]:
         """Each chromosome's upper triangle off the diagonal in one of these maps, in steps."""
