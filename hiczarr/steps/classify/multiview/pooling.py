@@ -39,7 +39,7 @@ class Rules(NamedTuple):
     """The log likelihood that weak groups must add."""
     weak_share: float = 0.2
     """Of the cells nearest to a type. Fewer are that type's own outliers."""
-    certainty: float = 0.9
+    certainty: float = 0.85
     """The least probability of being in a weak group that makes a cell unknown."""
     least_shift: float = 0.25
     """In units of a single cell's variance, as a mean over the scores."""
