@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from operator import add
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,9 @@ from hiczarr.steps.score.result import Scores
 
 MIN_EFFECT = 0.2
 """In standard deviations between cells. Among many cells, far less would be significant."""
+_BLOCK_VALUES = 2**21
+_TEST_BYTES = 200
+"""For each group and feature."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,28 +50,28 @@ class Differences:
         )
 
 
-def score_markers(job: Job, scores: Scores, groups: Groups, fdr: float = 0.05) -> pd.DataFrame:
-    """The table of `differences`."""
-    return differences(job, scores, groups).table(fdr)
-
-
 def differences(
     job: Job, scores: Scores, groups: Groups, genes: Genes | None = None
 ) -> Differences:
     """Test every feature, on cells that pass. With `genes`, those of the genes' bins instead."""
     tested = tested_groups(Cells.of(job.store), "the groups", groups)
-    step = scores.scorer.block
+    width = len(genes.names) if genes else scores.width
+    step = max(1, min(scores.scorer.block, _BLOCK_VALUES // width))
     code = np.full(len(scores), -1)
     for number, rows in enumerate(tested.values()):
         code[rows] = number
     blocks = [rows[code[rows] >= 0] for rows in in_blocks(np.arange(len(scores)), step)]
-    moments = job.reduce(
-        partial(_moments, scores, genes, len(tested)),
-        add,
+    moments = np.zeros((3, len(tested), width))
+    job.require(
+        memory=_TEST_BYTES * moments[0].size, remedy="Raise --memory, or make fewer groups."
+    )
+    for present, part in job.stream(
+        partial(_moments, scores, genes),
         [(rows, code[rows]) for rows in blocks if len(rows)],
         label=f"Comparing {'genes' if genes else scores.parameters.kind}",
-        memory=scores.scorer.memory + 48 * len(tested) * scores.width,
-    )
+        memory=2 * scores.scorer.memory,
+    ):
+        moments[:, present] += part
     inside, outside = moments, moments.sum(axis=1, keepdims=True) - moments
     with np.errstate(divide="ignore", invalid="ignore"):
         (n1, mean1, variance1), (n0, mean0, variance0) = _summary(inside), _summary(outside)
@@ -92,18 +94,19 @@ def differences(
 
 
 def _moments(
-    scores: Scores, genes: Genes | None, groups: int, block: tuple[np.ndarray, np.ndarray]
-) -> np.ndarray:
-    """For each group and feature, the number of cells with a value, its sum, and its squares'."""
+    scores: Scores, genes: Genes | None, block: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The block's groups; and by group and feature, the sums of 1, the value and its square."""
     rows, code = block
     values = scores.observed(rows).astype(float)
     if scores.parameters.kind == "genes":
         values = _over_expected(values, _length_classes(scores, scores.annotation.genes))
     elif genes:
         values = _over_genes(values, scores, genes)
-    members, known = 1.0 * (np.arange(groups)[:, None] == code), np.isfinite(values)
+    present = np.unique(code)
+    members, known = 1.0 * (present[:, None] == code), np.isfinite(values)
     values[~known] = 0
-    return np.array([members @ known, members @ values, members @ np.square(values)])
+    return present, np.array([members @ known, members @ values, members @ np.square(values)])
 
 
 def _summary(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
