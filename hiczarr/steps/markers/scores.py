@@ -75,17 +75,19 @@ def differences(
     inside, outside = moments, moments.sum(axis=1, keepdims=True) - moments
     with np.errstate(divide="ignore", invalid="ignore"):
         (n1, mean1, variance1), (n0, mean0, variance0) = _summary(inside), _summary(outside)
-        difference = mean1 - mean0
+        difference = plain = mean1 - mean0
         if scores.parameters.kind != "genes":
             average = moments[1].sum(axis=0) / moments[0].sum(axis=0)
             difference = _less_trend(difference, _covariates(scores, genes, average))
+        # The trend is itself uncertain, so a difference must hold both with and without it.
+        least = np.minimum(np.abs(difference), np.abs(plain)) * (difference * plain > 0)
         pooled = ((n1 - 1) * variance1 + (n0 - 1) * variance0) / (n1 + n0 - 2)
         error1, error0 = variance1 / n1, variance0 / n0
         freedom = (error1 + error0) ** 2 / (error1**2 / (n1 - 1) + error0**2 / (n0 - 1))
         # Welch's test takes a run of equal values for certainty, and Student's trusts one odd cell.
         p = 2 * np.maximum(
-            special.stdtr(freedom, -np.abs(difference) / np.sqrt(error1 + error0)),
-            special.stdtr(n1 + n0 - 2, -np.abs(difference) / np.sqrt(pooled * (1 / n1 + 1 / n0))),
+            special.stdtr(freedom, -least / np.sqrt(error1 + error0)),
+            special.stdtr(n1 + n0 - 2, -least / np.sqrt(pooled * (1 / n1 + 1 / n0))),
         )
         within = np.sqrt(np.nansum((n1 - 1) * variance1, axis=0) / np.nansum(n1 - 1, axis=0))
         effect = np.where(np.isfinite(p) & (within > 0), difference / within, np.nan)

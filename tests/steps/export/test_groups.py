@@ -15,6 +15,7 @@ from hiczarr.steps.markers.naming import GeneTests
 from hiczarr.steps.markers.scores import differences
 from hiczarr.steps.score import compartments_for
 from hiczarr.steps.score.annotation import Genes
+from hiczarr.steps.score.result import Scores
 from tests.fine_study import BIN, DOMAIN, SWITCHED, compartments
 
 
@@ -150,6 +151,19 @@ def test_markers_name_the_groups_and_their_genes(cli, fine, fine_store, tmp_path
     for row in contacts.itertuples():
         under = fine.genes.query("chrom == @row.chrom2 and start < @row.end2 and end > @row.start2")
         assert set(row.genes2.split(",")) == set(under["name"] if len(under) else ".")
+
+
+def test_removing_the_trend_makes_no_marker(fine, monkeypatch):
+    rng = np.random.default_rng(0)
+    levels = np.append(10, rng.normal(size=540))
+    values = levels * np.repeat([1.05, 1], 12)[:, None] + rng.normal(0, 0.5, (24, 541))
+    values[:, 0] = 10 + rng.normal(0, 0.01, 24)  # Far out on the trend, and alike in all cells.
+    monkeypatch.setattr(Scores, "observed", lambda _, rows: values[rows])
+    with Job.start(fine / "study.zarr", "sync") as job:
+        scores = compartments_for(job, fine / "ab.bedgraph")
+        found = differences(job, scores, group_rows(["x"] * 12 + ["y"] * 12))
+    assert found.effect[0, 0] < -10
+    assert found.table().empty
 
 
 def test_effects_are_cohens_d_and_shuffled_groups_get_nothing(fine):
