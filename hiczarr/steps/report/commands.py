@@ -163,7 +163,7 @@ class Script:
         if "column" in accepted and written != [recipe.step]:
             options["column"] = written
         options = self._with_exceptions(recipe, options)
-        given = getattr(methods_module(recipe.step), "options", lambda _: {})(recipe)
+        given: Any = getattr(methods_module(recipe.step), "options", lambda _: {})(recipe)
         given |= self._unrecorded(entry)
         paths = {name: value for name, value in given.items() if value == f"{name.upper()}_FILE"}
         return options | given | {name: self._placeholder(word) for name, word in paths.items()}

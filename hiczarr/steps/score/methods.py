@@ -49,7 +49,7 @@ def describe(recipe: Recipe) -> str:
 def options(recipe: Recipe) -> dict[str, object]:
     given = ScoreParameters.model_validate(recipe.parameters)
     if given.kind == "cycle":
-        return {"kind": given.kind}
+        return {"kind": given.kind, "resolution": None}
     sizes = {name: getattr(given, name) for name in ("resolution", "window", "min_distance")}
     return {
         "kind": given.kind,

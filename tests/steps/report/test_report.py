@@ -210,6 +210,7 @@ def test_the_commands_cover_frames_files_subsets_and_settings(
     hiczarr.classify(path, **model, **SYNC)
     hiczarr.predict(path, reference=f"{analysed}@v1", **SYNC)
     hiczarr.score(path, kind="compartments", track="track.bedgraph", **SYNC)
+    hiczarr.score(path, kind="cycle", **SYNC)
     hiczarr.cluster(path, clusters=2, column="coarse", **SYNC)
     hiczarr.cluster(path, where="coarse=1", clusters=2, **SYNC)
 
