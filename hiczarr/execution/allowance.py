@@ -1,5 +1,6 @@
 """The memory that this job is really allowed."""
 
+import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,6 +34,12 @@ def allowed_memory(
     """The machine's memory, or the tightest limit on this process's control group."""
     machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([machine, *_cgroup_limits(membership, mount)])
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what threads have freed, so a command of many steps would grow with each one."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _cgroup_limits(membership: Path, mount: Path) -> Iterator[int]:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from hiczarr.errors import HiczarrError, InputError, ResourceError, StoreError
-from hiczarr.execution.allowance import format_bytes
+from hiczarr.execution.allowance import format_bytes, release_freed_memory
 from hiczarr.execution.executor import Executor, Preference, Scheduler
 from hiczarr.schema.store import Recipe, Run, Summary
 from hiczarr.store.draft import Block, Draft, clear_receipts
@@ -100,6 +100,7 @@ class Job:
             self._abandon(draft)
         elif resumable:
             clear_receipts(draft)
+        release_freed_memory()
         self._durations.append(seconds)
         self._announced.add(run.id)
         logger.info("Made %s, run %s, in %.1f s.", recipe.title, run.id, seconds)

@@ -1,6 +1,7 @@
 """Clustering against the studies' own labels, and every method side by side."""
 
 import shutil
+import time
 from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
@@ -125,3 +126,27 @@ def compare(bench: Bench) -> Rows:
     yield Row("`cluster`, from an ingested store", str(cost))
     cost = measure.hiczarr("compare", bench.ingested("ramani2017"), *LABELS)
     yield Row("`compare`, from an ingested store", str(cost))
+
+
+@speed("Clustering many cells")
+def rare_types(bench: Bench) -> Rows:
+    """Clusters and a layout of made-up scores, in this process: three common types and a rare."""
+    from hiczarr.numerics.layout import umap_layout
+    from hiczarr.schema.cluster import ClusterParameters
+    from hiczarr.steps.cluster.partitions import divide
+
+    for cells, rare in ((20_000, 40), (100_000, 100)):
+        cells = 10 * bench.inputs.most_cells if bench.inputs.most_cells else cells
+        types = np.where(np.arange(cells) < rare, 3, np.arange(cells) % 3)
+        scores = 6 * np.eye(50)[types] + np.random.default_rng(0).normal(size=(cells, 50))
+        started = time.process_time()
+        labels = divide(scores, ClusterParameters()).labels
+        umap_layout(scores)
+        found = labels == np.bincount(labels[:rare]).argmax()
+        yield {
+            "cells": f"{cells:,}",
+            "processor time": f"{time.process_time() - started:.0f} s",
+            "clusters": labels.max() + 1,
+            "rare cells in one cluster": f"{found[:rare].sum()} of {rare}",
+            "other cells in it": found[rare:].sum(),
+        }

@@ -115,16 +115,22 @@ def classify(
 
 
 def ensure_model(
-    job: Job, parameters: ClassifyParameters, upstream: Upstream | None = None
+    job: Job,
+    parameters: ClassifyParameters,
+    upstream: Upstream | None = None,
+    cache: dict[Any, Any] | None = None,
 ) -> Classification:
-    """The model of the store's present cells and labels, made now unless it has been before."""
+    """The model of the store's present cells and labels, made now unless it has been before.
+
+    Models that are given the same `cache` share their embedding's refits.
+    """
     cells = Cells.of(job.store)
     parameters, source, plan = plan_model(job, cells, parameters, upstream or Upstream())
 
     def build(draft: Draft) -> Summary:
         from hiczarr.steps.classify.training import train
 
-        return train(job, draft, parameters, source, cells, plan)
+        return train(job, draft, parameters, source, cells, plan, {} if cache is None else cache)
 
     columns = filter(None, [parameters.label, parameters.sublabel, parameters.folds_from])
     recipe = Recipe.of(parameters, inputs=source.inputs, uses=cells.uses(columns))

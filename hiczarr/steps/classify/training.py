@@ -31,10 +31,16 @@ _UNEQUAL_DEPTHS = 1.25
 
 
 def train(
-    job: Job, draft: Draft, parameters: ClassifyParameters, source: Source, cells: Cells, plan: Plan
+    job: Job,
+    draft: Draft,
+    parameters: ClassifyParameters,
+    source: Source,
+    cells: Cells,
+    plan: Plan,
+    cache: dict[Any, Any],
 ) -> Summary:
     """Fill a model's run."""
-    problem = _problem(parameters, source, cells, plan)
+    problem = replace(_problem(parameters, source, cells, plan), cache=cache)
     fits, card, predictions = _fit_and_predict(job, problem, plan)
     evaluation = evaluate(plan, predictions, cells.contacts, parameters, fits[-1].curves)
     if plan.subtypes:

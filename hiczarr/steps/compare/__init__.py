@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.subset import Selection, chosen
@@ -95,11 +96,17 @@ def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
     plan = plan_splits(cells, folding)  # Bad labels are refused before anything is made.
     parameters = parameters.model_copy(update={"folds": folding.folds})
     auxiliary = replace(job, auxiliary=True)
-    # Made last, the first row's model is the newest, which `predict`, `tag` and `export` take.
-    made = {
-        name: _ensure_result(auxiliary, parameters, name, len(plan.classes))
-        for name in reversed(parameters.methods)
+    # The models are made in reverse, so that the first row's is the newest, which `predict`, `tag`
+    # and `export` take. The embeddings need the most memory, so they come before JAX is loaded.
+    names = parameters.methods
+    made: dict[str, Classification | Clustering] = {
+        name: _ensure_baseline(auxiliary, parameters, name, len(plan.classes))
+        for name in names
+        if name in BASELINES
     }
+    refits: dict[Any, Any] = {}
+    for name in filter(MODELS.__contains__, reversed(names)):
+        made[name] = ensure_model(auxiliary, parameters.classifying(name), cache=refits)
     results = {str(name): made[name] for name in parameters.methods}
 
     def build(draft: Draft) -> Summary:
@@ -121,12 +128,7 @@ def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
     return comparison
 
 
-def _ensure_result(
-    job: Job, parameters: CompareParameters, name: str, types: int
-) -> Classification | Clustering:
-    """A row's model or clusters, through the step that a user would call."""
-    if name in MODELS:
-        return ensure_model(job, parameters.classifying(name))
+def _ensure_baseline(job: Job, parameters: CompareParameters, name: str, types: int) -> Clustering:
     baseline = BASELINES[name]
     count = types if baseline.counted else None
     clustering = ClusterParameters(method=baseline.clustering, clusters=count, seed=parameters.seed)
