@@ -119,10 +119,7 @@ def cluster(
         )
         result = replace(ensure_clustering(job, parameters, embedded), column=column)
         job.store.prefer(result.run)
-        # Cells outside a subset lose any earlier value, whose numbers meant other clusters.
-        everywhere = replace(job, store=whole(job.store))
-        values = map(result.by_cell.get, Cells.of(everywhere.store).names)
-        record_column(everywhere, column, values, source=result.run)
+        _record(job, result, column)
     for warning in result.warnings:
         logger.warning("%s", warning)
     if out is not None:
@@ -144,6 +141,15 @@ def ensure_clustering(job: Job, parameters: ClusterParameters, embedding: Embedd
     uses = cells.uses(_columns(parameters))
     recipe = Recipe.of(parameters, inputs={"embedding": embedding.run}, uses=uses)
     return Clustering.of(job.store, job.make(recipe, build))
+
+
+def _record(job: Job, result: Clustering, column: str) -> None:
+    """Dividing a cluster in its column changes only its cells. Otherwise every cell gets a value
+    or a blank, since earlier numbers in the column meant other clusters."""
+    if result.parent is None or result.parent.column != column:
+        job = replace(job, store=whole(job.store))
+    values = map(result.by_cell.get, Cells.of(job.store).names)
+    record_column(job, column, values, source=result.run)
 
 
 def _columns(parameters: ClusterParameters) -> list[str]:

@@ -35,7 +35,8 @@ def measure_influences(
     follows = float(explained_by_groups(depth[:, None], clusters)[0])
     found = [_influence(DEPTH, explained_by_line(scores, depth), scores, follows)]
     for name, values in _groupings(store, cells, skipped):
-        known = np.not_equal(values[rows], None) | (name != CYCLE)
+        # A blank in a column is one more group, but a cell of unknown phase is left out.
+        known = values[rows].astype(bool) | (name != CYCLE)
         groups = np.unique(values[rows][known].astype(str), return_inverse=True)[1]
         if 2 <= groups.max(initial=0) + 1 <= min(len(groups) / 2, _MOST_VALUES):
             table = _contingency(clusters[known], groups)
