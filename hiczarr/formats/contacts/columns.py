@@ -202,7 +202,8 @@ def _watches(
         if kind != "unknown" and (kind != "name" or cell):
             continue
         values = sample.column(index)
-        if set(values) <= _BLANK or (cell and values == sample.column(cell[-1])):
+        unfilled = kind == "unknown" and set(values) in ({""}, {"."}, {"*"})  # So far.
+        if (set(values) <= _BLANK and not unfilled) or (cell and values == sample.column(cell[-1])):
             continue
         part = _barcode_part(values)
         values = [part_of(value, part) for value in values] if part else values

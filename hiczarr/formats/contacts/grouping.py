@@ -14,6 +14,10 @@ from hiczarr.formats.pixels import Pixels
 from hiczarr.numerics.jit import kernel
 
 HELD_ROWS = 2**21
+MAX_BARCODES = 4_000_000
+_ROOM = MAX_BARCODES + 2**20
+"""With a block's worth to spare. Arrays get this length at once: pages of zeros take no memory
+until they are written, whereas growing arrays would leave as much again in holes."""
 
 
 @dataclass
@@ -75,7 +79,7 @@ class Tallies:
     """The tallies of millions of barcodes: only the lines that some row counts towards."""
 
     def __init__(self, cells: int) -> None:
-        self._lines = {line: np.zeros(0, np.int64) for line in (KEPT, CONTACTS)}
+        self._lines = {line: np.zeros(_ROOM, np.int64) for line in (KEPT, CONTACTS)}
         self._cells = cells
         self.total = new_tally(1)[:, 0]
 
@@ -84,34 +88,28 @@ class Tallies:
         self._cells, sums = max(self._cells, int(cells.max()) + 1), tally.sum(axis=1)
         self.total += sums
         for line in np.flatnonzero(sums).tolist():
-            # No barcode loses 2^32 rows for one reason.
-            self._lines.setdefault(line, np.zeros(0, np.uint32))
-            np.add.at(self.line(line), cells, tally[line].astype(self._lines[line].dtype))
+            if line not in self._lines:  # No barcode loses 2^32 rows for one reason.
+                self._lines[line] = np.zeros(_ROOM, np.uint32)
+            np.add.at(self._lines[line], cells, tally[line].astype(self._lines[line].dtype))
 
     def line(self, line: int) -> np.ndarray:
-        """One number for each barcode. It is valid until the next `add`."""
-        values = self._lines.get(line)
-        if values is None:
-            return np.broadcast_to(0, self._cells)
-        if len(values) < self._cells:
-            values.resize(self._cells + self._cells // 8, refcheck=False)
-        return values[: self._cells]
+        """One number for each barcode."""
+        return self._lines.get(line, np.broadcast_to(0, _ROOM))[: self._cells]
 
     def of(self, cell: int) -> np.ndarray:
         tally = new_tally(1)[:, 0]
         for line, values in self._lines.items():
-            tally[line] = values[cell] if cell < len(values) else 0
+            tally[line] = values[cell]
         return tally
 
 
 class Numbering:
-    """Numbers barcodes as they come. Millions take about 40 bytes each, a fifth of a dict's."""
+    """Numbers barcodes as they come. Millions take about 35 bytes each, a fifth of a dict's."""
 
     def __init__(self) -> None:
-        self._text = bytearray()
-        self._ends = np.zeros(1, np.int64)
-        self._hashes = np.zeros(0, np.uint64)
-        self._slots = np.zeros(0, np.int32)
+        self._text = np.zeros(16 * _ROOM, np.uint8)
+        self._ends = np.zeros(_ROOM, np.int64)
+        self._slots = np.zeros(1 << _ROOM.bit_length(), np.int32)
         self._known = 0
 
     def __len__(self) -> int:
@@ -121,40 +119,22 @@ class Numbering:
         if not 0 <= number < self._known:
             raise IndexError(number)
         spelled = self._text[self._ends[number] : self._ends[number + 1]]
-        return spelled.decode(errors="surrogateescape")
+        return spelled.tobytes().decode(errors="surrogateescape")
 
     def numbers(self, barcodes: Sequence[str]) -> np.ndarray:
         """The number of each. One that has not come before gets the next."""
         words = [barcode.encode(errors="surrogateescape") for barcode in barcodes]
-        self._make_room(self._known + len(words))
         hashes = np.fromiter(map(xxh3_64_intdigest, words), np.uint64, len(words))
         ends = np.cumsum([0, *map(len, words)])
         text = np.frombuffer(b"".join(words), np.uint8)
-        numbers = np.empty(len(words), np.int64)
-        self._text += text.data  # Room for them all. What the new ones do not need is cut off.
+        numbers, used = np.empty(len(words), np.int64), self._ends[self._known]
+        if used + len(text) > len(self._text):
+            self._text, before = np.zeros(2 * (used + len(text)), np.uint8), self._text
+            self._text[:used] = before[:used]
         self._known = _number(
-            *(text, ends, hashes, np.frombuffer(self._text, np.uint8), self._ends, self._hashes),
-            *(self._slots, self._known, numbers),
+            text, ends, hashes, self._text, self._ends, self._slots, self._known, numbers
         )
-        del self._text[self._ends[self._known] :]
         return numbers
-
-    def _make_room(self, words: int) -> None:
-        if words > len(self._hashes):
-            self._ends.resize(words + words // 8 + 1, refcheck=False)
-            self._hashes.resize(words + words // 8, refcheck=False)
-        if 3 * words > 2 * len(self._slots):
-            self._slots = np.zeros(1 << (3 * words // 2).bit_length(), np.int32)
-            _fill_slots(self._hashes[: self._known], self._slots)
-
-
-@kernel
-def _fill_slots(hashes: np.ndarray, slots: np.ndarray) -> None:
-    for number in range(len(hashes)):
-        slot = np.int64(hashes[number] >> np.uint64(1)) & (len(slots) - 1)
-        while slots[slot]:
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot] = number + 1
 
 
 @kernel
@@ -164,7 +144,6 @@ def _number(
     hashes: np.ndarray,
     known_text: np.ndarray,
     known_ends: np.ndarray,
-    known_hashes: np.ndarray,
     slots: np.ndarray,
     known: int,
     numbers: np.ndarray,
@@ -175,16 +154,14 @@ def _number(
         slot = np.int64(hashes[index] >> np.uint64(1)) & (len(slots) - 1)
         while slots[slot]:
             other = slots[slot] - 1
-            if known_hashes[other] == hashes[index] and np.array_equal(
-                word, known_text[known_ends[other] : known_ends[other + 1]]
-            ):
+            if np.array_equal(word, known_text[known_ends[other] : known_ends[other + 1]]):
                 break
             slot = (slot + 1) & (len(slots) - 1)
         if not slots[slot]:
             start = known_ends[known]
             for at in range(len(word)):
                 known_text[start + at] = word[at]
-            known_ends[known + 1], known_hashes[known] = start + len(word), hashes[index]
+            known_ends[known + 1] = start + len(word)
             known += 1
             slots[slot] = known
         numbers[index] = slots[slot] - 1

@@ -55,10 +55,10 @@ _BESIDE = {
 # Others tag the stages of one file. The later in this list is the more finished.
 _STAGES = (
     "dups?|duplicates|unmapped|rejected|discarded|ambig(uous)?|imputed?\\d*",
-    "raw|sorted|parsed",
+    "(?<!_)(raw|sorted|parsed)",  # After an underscore, such a word may describe the sample.
     "contacts|",
     "dedup(ed)?|(no|rm)[._]?dups?",
-    "clean",
+    "(?<!_)clean",
 )
 _STAGE = re.compile(
     "(.*?)(?:^|[._]|$)(?:" + "|".join(f"(?P<s{i}>{s})" for i, s in enumerate(_STAGES)) + ")"
@@ -276,11 +276,14 @@ def split_chromosome(file_name: str) -> tuple[str, str] | None:
     return (match[1] or match[3], match[2] or match[4]) if match else None
 
 
-def split_piece(name: str) -> tuple[str, str] | None:
+def split_piece(name: str, *, library: bool = False) -> tuple[str, str] | None:
     """The cell and the piece of it, where a name ends in a chromosome, a lane or the like.
 
     >>> split_piece("A10_L002"), split_piece("A10.cis"), split_piece("A10_2")
     (('A10', 'L002'), ('A10', 'cis'), None)
     """
     match = _PIECE.fullmatch(name)
-    return (match[1], match[2]) if match else None
+    # The lanes of a droplet chip are libraries of their own, unlike a sequencer's.
+    if not match or (library and match[2].startswith(("lane", "part"))):
+        return None
+    return match[1], match[2]

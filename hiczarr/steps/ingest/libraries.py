@@ -14,7 +14,7 @@ from hiczarr.errors import InputError, ResourceError
 from hiczarr.formats.contacts import checks
 from hiczarr.formats.contacts.binning import Binner
 from hiczarr.formats.contacts.checks import Findings
-from hiczarr.formats.contacts.grouping import Numbering, Spill, Sum, Tallies
+from hiczarr.formats.contacts.grouping import MAX_BARCODES, Numbering, Spill, Sum, Tallies
 from hiczarr.formats.contacts.options import Target
 from hiczarr.formats.contacts.rows import (
     CONTACTS,
@@ -31,7 +31,6 @@ from hiczarr.schema.ingest import Library
 from hiczarr.steps.ingest.cell_files import CellFiles, Outcome, Put, Writer, folded
 from hiczarr.steps.ingest.selection import Selection
 
-MAX_BARCODES = 4_000_000
 _NO_BARCODE = ("", ".", "*", "-")
 
 

@@ -219,7 +219,8 @@ def _grouped(
         for source in file.sources:
             name, part = _name(file, source, parameters, by_chromosome)
             grouped.setdefault(name, []).append((part, source, file))
-            if not (part or file.input.name or source.member) and (split := split_piece(name)):
+            split = split_piece(name, library=source.barcoded)
+            if split and not (part or file.input.name or source.member):
                 pieces.setdefault((split[0], file.input.path.parent, source.barcoded), []).append(
                     name
                 )

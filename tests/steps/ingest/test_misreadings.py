@@ -136,6 +136,12 @@ REFUSED = {
         f"{COLUMNS} RG\n" + lines("r{i}|{c1}|{q1}|{c2}|{q2}|+|-|rg{i % 2}"),
         [TWO, ONE],
     ),
+    "a column that is filled only later": (
+        "a.pairs",
+        f"{COLUMNS} BX\n"
+        + lines('r{i}|{c1}|{q1}|{c2}|{q2}|+|-|{"." if i < 120 else "A1"}', READS * 5),
+        [ONE, [pixels_of(READS, 5)]],
+    ),
     "one barcode in two libraries": (
         "a.pairs",
         f"{COLUMNS} CB x lib\n" + lines("r{i}|{c1}|{q1}|{c2}|{q2}|+|-|AACC|.|lib{i % 2}"),
@@ -310,6 +316,15 @@ def test_the_pieces_of_a_cell_or_library_are_joined(tmp_path, read, name, pieces
         write(tmp_path / f"in/cell{piece}.pairs", DIALECTS[name].text(READS[half::2]))
     assert read(tmp_path / "in")[1] == {DIALECTS[name].cell: ONE[0]}
     assert read(tmp_path / "in")[0].run is None
+
+
+@pytest.mark.parametrize(
+    ("dialect", "names"), [("droplet", "a_lane1 a_lane2"), ("4dn", "a a_sorted")]
+)
+def test_samples_with_such_names_stay_apart(tmp_path, read, dialect, names):
+    for seed, name in enumerate(names.split()):
+        write(tmp_path / f"in/{name}.pairs", DIALECTS[dialect].text(random_reads(seed)))
+    assert len(read(tmp_path / "in")[1]) == 2
 
 
 MANY = random_reads(5, 900)
