@@ -1,5 +1,7 @@
 """Bob Jenkins's lookup3 hash, the checksum of HDF5's blocks of metadata."""
 
+from typing import Any
+
 import numpy as np
 
 from hiczarr.numerics.jit import kernel
@@ -21,7 +23,7 @@ def lookup3(data: np.ndarray) -> int:
             for bits in (4, 6, 8, 16, 19, 4):
                 a, b, c = b, (c + b) & _WORD, ((a - c) & _WORD) ^ _rotated(c, bits)
         for at in range(min(12, len(data) - start)):
-            byte = np.int64(data[start + at]) << (8 * (at % 4))
+            byte: Any = np.int64(data[start + at]) << (8 * (at % 4))
             a, b, c = a + byte * (at < 4), b + byte * (4 <= at < 8), c + byte * (at >= 8)
         a, b, c = a & _WORD, b & _WORD, c & _WORD
     for bits in (14, 11, 25, 16, 4, 14, 24):

@@ -291,8 +291,9 @@ class Binner:
             *(coordinates.scale, coordinates.bin_size, target.resolution, rows.counted),
             *(findings.drop_lower, target.drop_out_of_range, tally),
             *findings.arrays(source),
+            *binned,
         )
-        kept, stopped = _bin(*arguments, *binned)
+        kept, stopped = _bin(*arguments)
         if stopped >= 0:
             limits = chromosomes[:, [_LENGTH, _SHIFT]].tolist()
             problem = checks.row_problem(target, source, rows, stopped, limits)
