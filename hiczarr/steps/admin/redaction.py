@@ -137,23 +137,21 @@ class Redaction:
                 contents.record(origin, entry)
 
     def _copy_run(self, record: Record, origin: Origin, entry: Run | Citation, cite: bool) -> None:
-        store, recipe = self._store, entry.recipe
-        live = isinstance(entry, Run) and entry.path not in store.retired and not cite
         if isinstance(entry, Run) and entry.step in ("table", "qc"):
             self._copy_change(record, origin, entry)
             return
-        seen = self._removed.seen_by(record, recipe)
-        descends = not self._ids.keys().isdisjoint(
-            re.findall(r"[0-9a-f]{16}", json.dumps(recipe.recorded()))
-        )
+        seen = self._removed.seen_by(record, entry.recipe)
+        named = re.findall(r"[0-9a-f]{16}", entry.recipe.model_dump_json())
+        descends = not self._ids.keys().isdisjoint(named)
         if seen or descends:
-            revision = (
-                isinstance(entry, Run) and live and not descends and self._unscored(entry, seen)
-            )
-            if revision and isinstance(entry, Run):
-                self._ids[entry.id] = self._contents.add(origin, revision, entry).id
+            self._ids[entry.id] = None
+            held = isinstance(entry, Run) and entry.path not in self._store.retired and not cite
+            run = self._store.find(entry.id) if held and not descends else None
+            if run and (revision := self._unscored(run, seen)):
+                self._ids[entry.id] = self._contents.add(origin, revision, run).id
+                self.left_out.pop(entry.id, None)  # It may have been dropped, and made again.
             else:
-                self._ids[entry.id], self.left_out[entry.id] = None, seen
+                self.left_out[entry.id] = seen
         elif cite or isinstance(entry, Citation):
             self._contents.record(origin, Citation.of(entry))
         else:
@@ -203,13 +201,12 @@ class Redaction:
         if not (option and uses) or seen != [recipe.parameters.get(option)]:
             return None
         parameters = recipe.parameters | {option: REMOVED}
-        if json.dumps(seen[0]) in json.dumps(list(parameters.values())) or seen[0] in chosen_by(
-            uses
-        ):
+        has_other_role = json.dumps(seen[0]) in json.dumps(list(parameters.values()))
+        if has_other_role or seen[0] in chosen_by(uses):
             return None
         revision = Revision.of(self._store, run)
         _remove_folds(revision, {*seen, *self._removed.values})
-        # The manifest keeps the new id apart from that of a run that read another column.
+        # The files' checksums keep the new id apart from those of other such runs.
         columns = {name: digest for name, digest in uses.columns.items() if name not in seen}
         columns[REMOVED] = digest_of([piece.file for piece in revision.pieces.values()])
         revision.recipe = recipe.but(
