@@ -179,7 +179,7 @@ def bulk_speed(bench: Bench) -> Rows:
             for row, found in pixels.groupby("bin1_id"):
                 if small and row % 50:
                     continue
-                counts = np.minimum(found["count"], 20_000 if row else 1)
+                counts = np.minimum(found["count"], 200)
                 share = np.repeat(found["count"] / counts, counts).to_numpy()
                 ends = np.repeat(found[["bin1_id", "bin2_id"]].to_numpy(), counts, axis=0)
                 ends = np.sort(random.integers(firsts[ends], firsts[ends + 1]), axis=1)

@@ -21,6 +21,7 @@ from hiczarr.store.draft import Draft
 from hiczarr.text import listed
 
 _FAR_BINS = 10
+_DECAY_CELLS = 128
 _DEPTH_RATIO, _ODDS_RATIO = 1.5, 1.25
 """Smaller differences from the reference are not mentioned."""
 
@@ -81,7 +82,10 @@ def _predict(job: Job, draft: Draft, request: Request, cells: Cells) -> Predicti
 
     genome, rows = card.genome.choose(card.chromosomes), np.flatnonzero(cells.cis)
     source = ContactSource.of(job.store, resolution, None, genome, query.chromosomes)
-    decay, depth = mean_decay(source, rows), float(np.median(cells.cis[rows]) if len(rows) else 0)
+    decay, depth = (
+        mean_decay(source, rows[:: len(rows) // _DECAY_CELLS + 1]),
+        float(np.median(cells.cis[rows]) if len(rows) else 0),
+    )
     draft.write_document(
         QuerySummary(
             difference=_difference(card, request.match, decay, depth),

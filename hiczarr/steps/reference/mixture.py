@@ -47,18 +47,18 @@ class Space:
     def types(self) -> np.ndarray:
         return np.linalg.cholesky((self.gram + _RIDGE * np.eye(len(self.gram))) / (1 + _RIDGE))
 
-    def whitened(self, scores: np.ndarray, contacts: np.ndarray) -> np.ndarray:
-        """Cells by types, from scores and contacts by cell and chromosome.
+    def whitened(self, scores: np.ndarray, counting: np.ndarray) -> np.ndarray:
+        """Cells by types, from the scores and their counting variance by cell and chromosome.
 
         Chromosomes fold independently, so their scatter about a cell's direction gives its noise.
         """
         parts = scores @ np.linalg.inv(self.types).T
-        total, depth = parts.sum(axis=1), np.maximum(contacts.sum(axis=1), 1e-9)
+        total, floor = parts.sum(axis=1), np.maximum(counting.sum(axis=1), 1e-9)
         along = np.einsum("nck,nk->nc", parts, _unit(total))
         scatter = np.square(parts).sum(axis=(1, 2)) - np.square(along).sum(axis=1)
-        chromosomes = np.square(depth) / np.maximum(np.square(contacts).sum(axis=1), 1e-18)
+        chromosomes = np.square(floor) / np.maximum(np.square(counting).sum(axis=1), 1e-18)
         freedom = (len(self.gram) - 1) * (chromosomes - 1)
-        variance = (scatter * chromosomes + _COUNTING_WEIGHT * depth) / (freedom + _COUNTING_WEIGHT)
+        variance = (scatter * chromosomes + _COUNTING_WEIGHT * floor) / (freedom + _COUNTING_WEIGHT)
         return total / np.sqrt(variance)[:, None]
 
     def towards(self, lead: np.ndarray) -> np.ndarray:

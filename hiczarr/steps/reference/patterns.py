@@ -11,8 +11,6 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
-OCTAVES = 20
-
 _CLIP = 2
 """Standard deviations. Beyond this a bin is no more of an A or a B."""
 _HALF_WEIGHT = 2

@@ -1,11 +1,10 @@
 """Applying a bulk reference to a store's cells."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from hiczarr.classifiers.predictions import Predictions, Scores
 from hiczarr.classifiers.weights import softmax
@@ -13,9 +12,11 @@ from hiczarr.dataset.counts import ContactSource
 from hiczarr.dataset.rows import in_blocks, landmarks, pixel_blocks
 from hiczarr.execution.job import Job
 from hiczarr.genome import Genome
+from hiczarr.numerics.jit import kernel
+from hiczarr.numerics.pools import Arrays, Contacts
 from hiczarr.steps.classify.protocol import Query
 from hiczarr.steps.reference.mixture import Group, Space, score_cells
-from hiczarr.steps.reference.patterns import OCTAVES, Triangle, octave, regridded
+from hiczarr.steps.reference.patterns import Triangle, octave, regridded
 from hiczarr.steps.reference.result import BulkReference
 from hiczarr.text import counted, listed
 
@@ -58,44 +59,72 @@ class Patterns:
 
     def whitened(self, source: ContactSource, blocks: list[np.ndarray]) -> np.ndarray:
         """Cells by types, for blocks of rows."""
+        return np.concatenate([self.space.whitened(*self.scores(source.read(b))) for b in blocks])
+
+    def scores(self, contacts: Contacts) -> tuple[np.ndarray, np.ndarray]:
+        """Cells by chromosomes by types; and the variance that counting alone would give them.
+
+        Where few pixels have any contact, a second one is mostly a duplicate or the same fold of
+        DNA, so it adds little. Each cell's decay curve is then brought towards the one that the
+        patterns assume, as far as its depth allows.
+        """
         chromosome = np.repeat(np.arange(len(self.bins), dtype=np.int32), self.bins)
         to_the_right = np.cumsum(self.bins)[chromosome] - 1 - np.arange(len(chromosome))
         row_starts = np.cumsum(to_the_right) - to_the_right - 1 - np.arange(len(chromosome))
         distances = np.arange(1, self.bins.max())
-        pixels = np.maximum(self.bins[:, None] - distances, 0).sum(axis=0)
-        totals = [np.bincount(octave(distances), x, OCTAVES) for x in (pixels, pixels / distances)]
-        squares = np.einsum("pk,pk->p", self.weights, self.weights) / self.weights.shape[1]
-        found = []
-        for rows in blocks:
-            contacts = source.read(rows)
-            kept = np.flatnonzero(contacts.bin1 < contacts.bin2)
-            cell, bin1, bin2, count = (column[kept] for column in contacts.columns)
-            values = _contact_weights(cell * OCTAVES + octave(bin2 - bin1), count, *totals)
-            entries = cell * len(self.bins) + chromosome[bin1], row_starts[bin1] + bin2
-            shape = len(rows), len(self.bins)
-            matrix = sparse.coo_array((values, entries), (shape[0] * shape[1], len(squares)))
-            scores = np.reshape(matrix @ self.weights, (*shape, -1))
-            found.append(self.space.whitened(scores, np.reshape(matrix @ squares, shape)))
-        return np.concatenate(found)
+        octaves, pixels = octave(distances), np.maximum(self.bins[:, None] - distances, 0).sum(0)
+        decay = np.bincount(octaves, pixels / distances)
+
+        strata = np.append(0, octaves + 1)  # The diagonal's is first, and gets no weight.
+        filled = replace(contacts, count=np.ones_like(contacts.count)).by_distance(strata)
+        sparsity = np.append(1, np.bincount(octaves, pixels)) / np.maximum(filled, 1)
+        values = _saturated(contacts.columns, strata, sparsity, np.log1p(sparsity))
+        contacts = replace(contacts, count=values)
+        found = contacts.by_distance(strata)
+        wanted = np.outer(found[:, 1:].sum(axis=1), np.append(0, decay / decay.sum()))
+        ratios = np.minimum((wanted + _PRIOR_CONTACTS) / (found + _PRIOR_CONTACTS), _MOST_WEIGHT)
+        contacts = contacts.reweighted(strata, ratios.astype(np.float32))
+
+        scores = np.zeros((contacts.cells, len(self.bins), self.weights.shape[1]), np.float32)
+        variances = np.zeros(scores.shape[:2])
+        model = self.weights, self._mean_squares, chromosome, row_starts
+        _add_scores(scores, variances, contacts.columns, model)
+        return scores, variances
+
+    @cached_property
+    def _mean_squares(self) -> np.ndarray:
+        return np.einsum("pk,pk->p", self.weights, self.weights) / self.weights.shape[1]
 
 
-def _contact_weights(
-    strata: np.ndarray, count: np.ndarray, pixels: np.ndarray, decay: np.ndarray
+@kernel
+def _saturated(
+    columns: Arrays, strata: np.ndarray, sparsity: np.ndarray, scale: np.ndarray
 ) -> np.ndarray:
-    """Each pixel's weight. `strata` numbers its cell and octave; `pixels` are those of an octave.
+    cell, bin1, bin2, count = columns
+    values = count.copy()
+    for p in range(len(cell)):
+        if count[p] > 1:
+            at = cell[p], strata[bin2[p] - bin1[p]]
+            values[p] = np.log1p(count[p] * sparsity[at]) / scale[at]
+    return values
 
-    Where few pixels have any contact, a second one is mostly a duplicate or the same fold of DNA,
-    so it adds little. Each cell's decay curve is then brought towards `decay`, the one that the
-    patterns assume, as far as its depth allows.
-    """
-    size = (strata.max(initial=0) // OCTAVES + 1) * OCTAVES
-    filled = np.bincount(strata, minlength=size).reshape(-1, OCTAVES)
-    sparsity = (np.maximum(pixels, 1) / np.maximum(filled, 1)).astype(np.float32).ravel()
-    values = np.log1p(count * sparsity[strata]) / np.log1p(sparsity)[strata]
-    found = np.bincount(strata, values, size).reshape(-1, OCTAVES)
-    wanted = np.outer(found.sum(axis=1), decay / decay.sum())
-    ratios = np.minimum((wanted + _PRIOR_CONTACTS) / (found + _PRIOR_CONTACTS), _MOST_WEIGHT)
-    return values * ratios.astype(np.float32).ravel()[strata]
+
+@kernel
+def _add_scores(scores: np.ndarray, variances: np.ndarray, columns: Arrays, model: Arrays) -> None:
+    """Pixels are first sorted by row, so that all the cells find a row's weights in the cache."""
+    (cell, bin1, bin2, values), (weights, squares, chromosome, row_starts) = columns, model
+    ends = np.cumsum(np.bincount(bin1, minlength=len(chromosome)))
+    order = np.empty(len(cell), np.int32)
+    for p in range(len(cell) - 1, -1, -1):
+        ends[bin1[p]] -= 1
+        order[ends[bin1[p]]] = p
+    for p in order:
+        if bin1[p] < bin2[p]:
+            at, pixel = (cell[p], chromosome[bin1[p]]), row_starts[bin1[p]] + bin2[p]
+            total, row, value = scores[at], weights[pixel], values[p]
+            variances[at] += value * value * squares[pixel]
+            for k in range(len(row)):
+                total[k] += value * row[k]
 
 
 def score_query(
@@ -160,6 +189,6 @@ def _notes(groups: list[Group], types: list[str], scale: float) -> tuple[str, ..
         )
         notes.append(
             f"Taken together, some groups fit no type well enough to be named: {listed(named)}. "
-            "The reference may lack their type."
+            "The reference may lack their type, or have several that are equally near."
         )
     return tuple(notes)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiczarr.steps.reference import patterns
-from hiczarr.steps.reference.patterns import OCTAVES, Triangle, filled_in, standardised
+from hiczarr.steps.reference.patterns import Triangle, filled_in, standardised
 
 _TRACK_LEAD, _MAP_LEAD = 0.55, 0.85
 """The lead that a type's own cells reach, as `Space.match` measures it, where another
 laboratory made the reference. A track holds less of a type than a map does, and leads
 by more where it has few rivals."""
+_OCTAVES = 32
 _CLEAN_TRACK = 0.75
 """In published tracks, the autocorrelation of a type's own part over that of the shared part."""
 
@@ -125,20 +126,20 @@ def _map_patterns(triangles: list[Triangle], maps: list[np.ndarray]) -> list[np.
     """A Wiener filter: each part, at each octave of distance, counts as much as the maps agree."""
     parts = [patterns.split_maps(t, m) for t, m in zip(triangles, maps, strict=True)]
     octaves = [patterns.octave(triangle.distance) for triangle in triangles]
-    count, (products, squares) = len(maps[0]), np.zeros((2, 2, OCTAVES))
+    count, (products, squares) = len(maps[0]), np.zeros((2, 2, _OCTAVES))
     for triangle, octave, both in zip(triangles, octaves, parts, strict=True):
         for k, part in enumerate(both):
             square = np.square(part).sum(axis=1)
             across = np.square(part.sum(axis=1)) - square
-            squares[k] += np.bincount(octave, square * triangle.frequency, OCTAVES)
-            products[k] += np.bincount(octave, across * triangle.frequency, OCTAVES)
+            squares[k] += np.bincount(octave, square * triangle.frequency, _OCTAVES)
+            products[k] += np.bincount(octave, across * triangle.frequency, _OCTAVES)
     gain = np.clip(products / np.maximum(squares * (count - 1), 1e-12), 0.02, 1)
     filtered = [
         broad * gain[0, octave, None] + rest * gain[1, octave, None]
         for octave, (broad, rest) in zip(octaves, parts, strict=True)
     ]
     # With types equally strong at each distance, a cell's decay curve favours none of them.
-    strength = np.full((OCTAVES, count), 1e-12)
+    strength = np.full((_OCTAVES, count), 1e-12)
     for triangle, octave, columns in zip(triangles, octaves, filtered, strict=True):
         np.add.at(strength, octave, np.square(columns) * triangle.frequency[:, None])
     scale = np.sqrt(strength.mean(axis=1, keepdims=True) / strength)

@@ -1,7 +1,9 @@
 import numpy as np
 
+from hiczarr.numerics.pools import Contacts
 from hiczarr.steps.reference.mixture import Space, score_cells
 from hiczarr.steps.reference.patterns import Triangle, log_enrichment, regridded
+from hiczarr.steps.reference.scoring import Patterns
 
 
 def test_residuals_are_those_of_weighted_least_squares():
@@ -43,3 +45,25 @@ def test_a_rare_type_is_found_and_probabilities_are_calibrated():
     right = odds.argmax(axis=1) == labels
     assert right[labels == 2].mean() > 0.8
     assert abs((1 / odds.sum(axis=1)).mean() - right.mean()) < 0.02
+
+
+def test_scores_are_sums_over_reweighted_pixels():
+    rng, bins = np.random.default_rng(0), np.array([40, 25])
+    pixels = np.concatenate([np.add(np.triu_indices(n, 1), o).T for n, o in ((40, 0), (25, 40))])
+    weights = rng.normal(size=(len(pixels), 3)).astype(np.float32)
+    counts, distance = rng.poisson(0.7, len(pixels)), pixels[:, 1] - pixels[:, 0]
+    values = np.zeros(len(pixels))
+    octaves = [(distance >= 2**k) & (distance < 2 ** (k + 1)) for k in range(6)]
+    for among in octaves:
+        filled = np.mean(counts[among] > 0)
+        values[among] = np.log1p(counts[among] / filled) / np.log1p(1 / filled)
+    total = values.sum()
+    for among in octaves:
+        wanted = total * np.sum(1 / distance[among]) / np.sum(1 / distance)
+        values[among] *= (wanted + 70) / (values[among].sum() + 70)
+    expected = [values[on] @ weights[on] for on in (pixels[:, 0] < 40, pixels[:, 0] >= 40)]
+
+    ends = np.vstack([pixels[counts > 0], [[3, 3]]]).T.astype(np.int32, order="C")
+    found = np.append(counts[counts > 0], 500).astype(np.float32)
+    scores, _ = Patterns(bins, weights, None).scores(Contacts(1, 0 * ends[0], *ends, found))
+    np.testing.assert_allclose(scores[0], expected, rtol=1e-3, atol=1e-3)
