@@ -60,16 +60,16 @@ def scores_speed(bench: Bench) -> Rows:
         return faster(f"{work}, {cells:,} cells", ours, f"scHiCluster, from {len(cools)}", scaled)
 
     store = bench.ingested("ramani2017")
-    cools = dict(list(_stored(store).items())[::20])
+    cools = dict(list(_stored(store).items())[::20][:130])
     yield row("compartments at 1 Mb", store, "compartments", cools, "--track", data / _CPG)
     store = bench.ingested("ramani2017_pairs", "--resolution", "100kb")
-    cools = dict(list(_stored(store).items())[::8])
+    cools = dict(list(_stored(store).items())[::13])
     yield row("genes at 100 kb", store, "genes", cools, "--genes", data / _GENES)
     fresh = shutil.copytree(store, bench.new("fresh.zarr"))
     streamed = hiczarr("score", fresh, "--kind", "insulation")
     api.impute(store, method="gaussian", max_distance="10Mb")
     yield row(
-        "insulation of imputed cells at 100 kb", store, "insulation", _imputed(bench, store, 4)
+        "insulation of imputed cells at 100 kb", store, "insulation", _imputed(bench, store, 2)
     )
     yield Row("the same, imputing as it goes", str(streamed))
 
