@@ -1,6 +1,7 @@
 """Numbers and lists in words, and users' text made safe to show."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
@@ -69,3 +70,8 @@ def sentence(text: str) -> str:
 def about(subject: str, text: str) -> str:
     """A sentence with what it concerns in front. It keeps its capital, which may be a name's."""
     return f"About the {subject}: {text}"
+
+
+def folded(value: str) -> str:
+    """Without case or spaces, so that two spellings of one name are equal."""
+    return "".join(unicodedata.normalize("NFKC", value).casefold().split())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,7 +33,7 @@ from hiczarr.schema.ingest import Barcodes, IngestParameters
 from hiczarr.schema.store import Recipe, Run, Summary, digest_of
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store
-from hiczarr.text import counted, listed
+from hiczarr.text import counted, folded, listed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -354,10 +353,10 @@ def in_stored_spelling(cells: Cells, values: Values, drop: Sequence[str] = ()) -
 
 def _under_stored_headings(values: Values, columns: Sequence[str]) -> Values:
     """A correction headed `Label` is one of `label`, which would otherwise stay as it was."""
-    free = {_plain(column): column for column in columns if column not in values}
+    free = {folded(column): column for column in columns if column not in values}
     headed = {}
     for heading, column in values.items():
-        name = heading if heading in columns else free.pop(_plain(heading), heading)
+        name = heading if heading in columns else free.pop(folded(heading), heading)
         if name != heading:
             logger.warning("Reading the column %r as the store's %r.", heading, name)
         headed[name] = column
@@ -375,8 +374,8 @@ def _one_spelling(
     arriving = Counter(filter(None, new.values()))
     chosen: dict[str, str] = {}
     for value, _ in (*staying.most_common(), *arriving.most_common()):
-        chosen.setdefault(_plain(value), value)
-    respelled = {v: chosen[_plain(v)] for v in arriving if v not in staying}
+        chosen.setdefault(folded(value), value)
+    respelled = {v: chosen[folded(v)] for v in arriving if v not in staying}
     if merged := [f"{old!r} as {now!r}" for old, now in respelled.items() if old != now]:
         logger.warning(
             "Column %r has values that differ only in case or spacing; reading %s. To keep them "
@@ -384,7 +383,3 @@ def _one_spelling(
             *(column, listed(merged)),
         )
     return {cell: value and respelled.get(value, value) for cell, value in new.items()}
-
-
-def _plain(value: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", value).casefold().split())
