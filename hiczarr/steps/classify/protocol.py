@@ -96,7 +96,7 @@ class Problem:
     def kept_shares(self) -> np.ndarray:
         """The share of each cell's contacts that thinning to `depth` keeps."""
         contacts = self.cells.contacts.clip(1)
-        return contacts.clip(max=self.depth) / contacts
+        return ((self.depth or contacts) / contacts).clip(max=1)
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,7 @@ def _subtypes(
     if column is None:
         return [], labels
     values = [None if (v or "").casefold() == UNKNOWN else v for v in cells.column(column)]
-    subtypes, targets, types = [], np.full(len(cells), -1), dict[str, str]()
+    subtypes, targets, types = list[Subtype](), np.full(len(cells), -1), dict[str, str]()
     for number, parent in enumerate(classes):
         members = np.flatnonzero(labels == number)
         groups = group_rows(values[row] for row in members)

@@ -88,11 +88,12 @@ class Discriminant:
         members = np.eye(len(log_priors))[labels].T * weights
         seen = members.any(axis=1)
         means = members @ whole.values / np.where(seen, members.sum(axis=1), 1)[:, None]
-        freedom, moving = max(1, len(labels) - seen.sum()), noise.any(axis=0)
+        freedom, moving = max(1, len(labels) - seen.sum()), np.asarray(noise.any(axis=0))
         residuals = (whole.values - means[labels])[:, moving]
         residuals *= np.sqrt(weights / weights.mean() / freedom)[:, None]
         noise = noise[:, moving] / np.sqrt(max(1, len(noise)))
 
+        axes: np.ndarray
         if moving.sum() > max(_MOST_CORRELATED, freedom):
             axes, variances = np.zeros(len(moving)), np.zeros(len(moving))
             axes[moving] = 1 / np.linalg.norm(noise, axis=0)

@@ -173,9 +173,8 @@ def _notes(pooled: Pooled, scores: Scores, names: Sequence[str]) -> tuple[str, .
         sizes = np.bincount(scores.logits[weak].argmax(axis=1))
         nearest = [names[k] for k in np.argsort(-sizes, kind="stable") if sizes[k]]
         notes.append(
-            f"Taken together, {counted(int(weak.sum()), 'cell')} show the contacts of their "
-            f"nearest type ({listed(nearest, 4)}) too weakly to be of that type, so they are "
-            "unknown."
+            f"A group of {counted(int(weak.sum()), 'cell')} shows the contacts of the nearest type "
+            f"({listed(nearest, 4)}) too weakly to be of that type, so it was called unknown."
         )
     return tuple(notes)
 
