@@ -49,10 +49,13 @@ class Contacts:
         """Each count times its weight, from a table of cells by strata."""
         return replace(self, count=_reweighted(self.columns, strata, weights))
 
-    def coverage(self, steps: np.ndarray) -> np.ndarray:
-        """Cells by steps: the ends of the contacts off the diagonal, given the step of each bin."""
-        totals = np.zeros((self.cells, steps[-1] + 1), np.float32)
-        _add_ends(totals, self.columns, steps)
+    def by_bin(self, bins: int, totals: np.ndarray | None = None) -> np.ndarray:
+        """Two tables of cells by bins: contacts on the diagonal, and the ends of the others.
+
+        They are added to `totals`, if that is given.
+        """
+        totals = np.zeros((2, self.cells, bins), np.float32) if totals is None else totals
+        _add_bins(totals, self.columns)
         return totals
 
     def add_to_map(self, pixels: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> None:
@@ -79,6 +82,12 @@ class Nodes:
     @property
     def tents(self) -> Arrays:
         return self.left, self.share
+
+    def pooled(self, values: np.ndarray) -> np.ndarray:
+        """From cells by bins to cells by nodes."""
+        pools = np.zeros((len(values), self.counts.sum()), np.float32)
+        _add_tents(pools, values, self.tents)
+        return pools
 
 
 class Tiles:
@@ -192,12 +201,22 @@ def _reweighted(pixels: Arrays, strata: np.ndarray, weights: np.ndarray) -> np.n
 
 
 @kernel
-def _add_ends(totals: np.ndarray, pixels: Arrays, steps: np.ndarray) -> None:
+def _add_bins(totals: np.ndarray, pixels: Arrays) -> None:
     cell, bin1, bin2, count = pixels
     for p in range(len(cell)):
-        if bin1[p] != bin2[p]:
-            totals[cell[p], steps[bin1[p]]] += count[p]
-            totals[cell[p], steps[bin2[p]]] += count[p]
+        row, apart = np.uint64(cell[p]), np.uint64(bin1[p] != bin2[p])
+        totals[apart, row, np.uint64(bin1[p])] += count[p]
+        totals[1, row, np.uint64(bin2[p])] += count[p] * np.float32(apart)
+
+
+@kernel
+def _add_tents(pools: np.ndarray, values: np.ndarray, tents: Arrays) -> None:
+    left, share = tents
+    for row in range(len(values)):
+        for i in range(len(left)):
+            node, moved = np.uint64(left[i]), values[row, i] * share[i]
+            pools[row, node] += values[row, i] - moved
+            pools[row, node + np.uint64(1)] += moved
 
 
 @kernel

@@ -91,3 +91,13 @@ def test_thinning_draws_from_the_binomial_distribution(trials, share):
     assert np.abs(observed - binom.cdf(np.arange(trials + 1), trials, share)).max() < 0.012
     if counts.std() > 0.2:  # Cells with neighbouring seeds draw independently.
         assert abs(np.corrcoef(counts[2::2], counts[1:-1:2])[0, 1]) < 0.04
+
+
+def test_totals_by_bin_give_the_same_profiles_as_the_contacts():
+    matrix, contacts = random_cell([9, 5])
+    by_bin, upper = contacts.by_bin(14), np.triu(matrix, 1)
+    assert by_bin[:, 0].tolist() == [np.diag(matrix).tolist(), (upper + upper.T).sum(0).tolist()]
+    profile = Profile(np.array([9, 5]), 3, 1, 100, np.ones((14, 1)))
+    pools = np.zeros((1, profile.size), np.float32)
+    profile.add(contacts, pools)
+    assert profile.nodes.pooled(by_bin[1]) == pytest.approx(pools, rel=1e-5)

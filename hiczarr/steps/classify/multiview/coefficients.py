@@ -21,7 +21,7 @@ from hiczarr.steps.classify.multiview.views import (
 
 MAX_ROWS = 400
 """Of the regressions, whose time is quadratic in this, unless each class and fold needs one."""
-_SAMPLE_CELLS = 800
+_SAMPLE_CELLS = 600
 SAMPLE_A_CLASS = 40
 BLOCK_CELLS = 64
 BLOCK_PIXELS = 2**20
@@ -196,11 +196,15 @@ def view_scores(
     counts = contacts.by_distance(views.strata)
     weights = views.decay_weights(counts)
     contacts, totals = contacts.reweighted(views.strata, weights), counts * weights
-    coverage = None if views.steps is None else contacts.coverage(views.steps)
+    by_bin = contacts.by_bin(views.bins.sum())
+    coverage = None if views.steps is None else views.coverage(by_bin)
     columns, shared = [diagonal_share(counts), decay(counts)], []
     for name, view in views.table.items():
         given = coefficients[name]
-        scores = views.pooled(name, contacts) @ given.pools.T - totals @ given.strata.T
+        pools = (
+            views.pooled(name, contacts) if view.shows_pattern else views.pooled_bins(name, by_bin)
+        )
+        scores = pools @ given.pools.T - totals @ given.strata.T
         if coverage is not None and given.coverage is not None:
             scores -= coverage @ given.coverage.T
         columns.append(scores / np.maximum(totals @ view.counted(totals.shape[1]), 1)[:, None])
@@ -234,12 +238,15 @@ class Sums:
         pooled: PooledMap,
         pseudobulks: Sequence[Pseudobulk],
     ) -> None:
-        assert views.steps is not None
-        self._views, self._steps, first = views, views.steps, len(design.group_label)
+        self._views, first = views, len(design.group_label)
         rows = first + len(pseudobulks)
-        self.pools = {n: np.zeros((rows, view.size), np.float32) for n, view in views.pools.items()}
+        self.pools = {
+            name: np.zeros((rows, views.pools[name].size), np.float32)
+            for name, view in views.table.items()
+            if view.shows_pattern
+        }
         self.strata = np.zeros((rows, views.strata[-1] + 1), np.float32)
-        self.coverage = np.zeros((rows, views.steps[-1] + 1), np.float32)
+        self._by_bin = np.zeros((2, rows, views.bins.sum()), np.float32)
         self.groups = Groups(
             np.array([*design.group_label, *(bulk.label for bulk in pseudobulks)]),
             np.array([*design.group_fold, *[-1] * len(pseudobulks)]),
@@ -253,6 +260,9 @@ class Sums:
             contacts = pooled.as_cell(bulk.counts)
             totals = contacts.by_distance(views.strata)
             self._add(contacts, totals, np.array([row]), np.array([bulk.weight]))
+        self.coverage = views.coverage(self._by_bin)
+        for name in views.table.keys() - self.pools.keys():
+            self.pools[name] = views.pooled_bins(name, self._by_bin)
 
     def _add(
         self, contacts: Contacts, totals: np.ndarray, rows: np.ndarray, weights: np.ndarray
@@ -262,11 +272,10 @@ class Sums:
         shares = contacts.reweighted(views.strata, factors)
         np.add.at(self.groups.weight, rows, weights)
         np.add.at(self.strata, rows, totals * factors)
-        for row, ends in zip(rows, shares.coverage(self._steps), strict=True):
-            self.coverage[row] += ends
         shares = replace(shares, cells=len(self.strata), cell=rows.astype(np.int32)[shares.cell])
-        for name, view in views.pools.items():
-            view.add(shares, self.pools[name])
+        shares.by_bin(views.bins.sum(), self._by_bin)
+        for name, pools in self.pools.items():
+            views.pools[name].add(shares, pools)
 
 
 def share_factors(totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -293,7 +302,7 @@ class Bias:
             normal = both + np.diag(both.sum(axis=0) + _LEAST_COVERAGE / sizes.sum())
             self._inverses.append(np.linalg.inv(normal).astype(np.float32))
         self._steps = _slices(np.cumsum(sizes))
-        self.usual = pooled.by_stratum.coverage(views.steps)
+        self.usual = views.coverage(pooled.by_stratum.by_bin(views.bins.sum()))
         """Strata by steps: where the ends of one contact fall."""
         _, bin1, bin2, count = pooled.expected.columns
         within = (views.steps - np.repeat(np.cumsum(sizes) - sizes, views.bins)).astype(np.int32)

@@ -145,6 +145,19 @@ class Views:
         self.pools[name].add(contacts, pools)
         return pools
 
+    def pooled_bins(self, name: str, by_bin: np.ndarray) -> np.ndarray:
+        """The same from `Contacts.by_bin`, for a view that shows no pattern. It is faster."""
+        diagonal = self.table[name].kind == Kind.DIAGONAL
+        # A contact on the diagonal has both of its ends there.
+        return self.pools[name].nodes.pooled(2 * by_bin[0] if diagonal else by_bin[1])
+
+    def coverage(self, by_bin: np.ndarray) -> np.ndarray:
+        """Cells by steps: the ends of the contacts off the diagonal."""
+        assert self.steps is not None
+        if self.steps[-1] + 1 == len(self.steps):
+            return by_bin[1]
+        return np.add.reduceat(by_bin[1], np.flatnonzero(np.diff(self.steps, prepend=-1)), axis=1)
+
     def decay_weights(self, totals: np.ndarray) -> np.ndarray:
         """Cells by strata: what a contact must count for its cell to have the usual decay curve.
 
@@ -220,14 +233,14 @@ class PooledMap:
     @cached_property
     def plain(self) -> Contacts:
         """The map that has the same decay curve and coverage, and no pattern."""
-        bins, distances = np.arange(len(self._starts), dtype=np.int32), np.arange(self.bins.max())
-        totals, ends = self.observed.by_distance(distances), self.observed.coverage(bins)[0]
-        plain, factors = self.observed, np.ones(len(bins), np.float32)
+        bins, distances = len(self._starts), np.arange(self.bins.max())
+        totals, ends = self.observed.by_distance(distances), self.observed.by_bin(bins)[1, 0]
+        plain, factors = self.observed, np.ones(bins, np.float32)
         for _ in range(_BALANCING_ROUNDS):
             plain = replace(plain, count=np.repeat(factors, self._lengths) * factors[plain.bin2])
             found = np.maximum(plain.by_distance(distances), 1e-30)
             plain = plain.reweighted(distances, totals / found)
-            found = plain.coverage(bins)[0]
+            found = plain.by_bin(bins)[1, 0]
             factors *= np.sqrt((ends + _PRIOR_CONTACTS) / (found + _PRIOR_CONTACTS))
         return plain
 
