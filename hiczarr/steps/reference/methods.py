@@ -18,7 +18,8 @@ SCORING = (
 )
 POOLING = (
     "A mixture model then found groups among the cells' scores. A group was named if one type's "
-    "share of it, by non-negative least squares, clearly led the others'."
+    "share of it, by non-negative least squares, clearly led the others'. Each named type's "
+    "coverage was learnt from its surest cells, out of fold, and added to the odds."
 )
 
 

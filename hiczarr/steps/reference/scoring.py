@@ -15,6 +15,7 @@ from hiczarr.genome import Genome
 from hiczarr.numerics.jit import kernel
 from hiczarr.numerics.pools import Arrays, Contacts
 from hiczarr.steps.classify.protocol import Query
+from hiczarr.steps.reference import self_training
 from hiczarr.steps.reference.mixture import Group, Space, score_cells
 from hiczarr.steps.reference.patterns import Triangle, octave, regridded
 from hiczarr.steps.reference.result import BulkReference
@@ -57,9 +58,21 @@ class Patterns:
         space = Space(gram, arrays["expected_lead"], alike)
         return cls(np.diff(genome.offsets(resolution)), weights, space)
 
-    def whitened(self, source: ContactSource, blocks: list[np.ndarray]) -> np.ndarray:
-        """Cells by types, for blocks of rows."""
-        return np.concatenate([self.space.whitened(*self.scores(source.read(b))) for b in blocks])
+    def measure(self, source: ContactSource, blocks: list[np.ndarray]) -> Arrays:
+        """The whitened scores and the coverage of the cells in these blocks of rows."""
+        found = [
+            (self.space.whitened(*self.scores(contacts)), self.coverage(contacts))
+            for contacts in map(source.read, blocks)
+        ]
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+    def coverage(self, contacts: Contacts) -> np.ndarray:
+        """Cells by windows of a chromosome: the ends of all their contacts."""
+        width = -(-self.bins.sum() // self_training.WINDOWS)
+        steps = np.concatenate([np.arange(size) % width == 0 for size in self.bins])
+        totals = np.zeros((contacts.cells, steps.sum()), np.float32)
+        _add_ends(totals, contacts.columns, np.cumsum(steps) - 1)
+        return totals
 
     def scores(self, contacts: Contacts) -> tuple[np.ndarray, np.ndarray]:
         """Cells by chromosomes by types; and the variance that counting alone would give them.
@@ -94,6 +107,14 @@ class Patterns:
     @cached_property
     def _mean_squares(self) -> np.ndarray:
         return np.einsum("pk,pk->p", self.weights, self.weights) / self.weights.shape[1]
+
+
+@kernel
+def _add_ends(totals: np.ndarray, columns: Arrays, windows: np.ndarray) -> None:
+    cell, bin1, bin2, count = columns
+    for p in range(len(cell)):
+        totals[cell[p], windows[bin1[p]]] += count[p]
+        totals[cell[p], windows[bin2[p]]] += count[p]
 
 
 @kernel
@@ -137,10 +158,9 @@ def score_query(
     source = ContactSource.of(job.store, resolution, None, genome, query.chromosomes)
     parts = in_blocks(np.arange(len(cells)), _TASK_CELLS)
     tasks = [pixel_blocks(rows, cells.contacts) for rows in parts]
-    whitened = job.map(
-        partial(patterns.whitened, source), tasks, label="Scoring cells", memory=_TASK_BYTES
-    )
-    points = np.concatenate(whitened)
+    task = partial(patterns.measure, source)
+    measured = job.map(task, tasks, label="Scoring cells", memory=_TASK_BYTES)
+    points, coverage = map(np.concatenate, zip(*measured, strict=True))
     deep = np.flatnonzero(cells.cis >= card.calibration.min_depth)
     sample = landmarks(cells.names, deep if query.pooled else deep[:0], _POOLED_CELLS, 0)
 
@@ -151,7 +171,8 @@ def score_query(
     notes = _notes(groups, card.classes, len(deep) / max(len(sample), 1))
     labels = np.repeat(np.arange(len(card.classes)), _SIMULATED_CELLS)
     centres = Predictions(softmax(scores.logits[len(points) :]), 0 * labels).centres(labels)
-    return replace(scores[: len(points)], notes=notes), centres
+    scores = self_training.refined(scores[: len(points)], coverage, sample)
+    return replace(scores, notes=notes), centres
 
 
 def _regrid(

@@ -1,9 +1,11 @@
 import numpy as np
 
+from hiczarr.classifiers.predictions import Scores
 from hiczarr.numerics.pools import Contacts
 from hiczarr.steps.reference.mixture import Space, score_cells
 from hiczarr.steps.reference.patterns import Triangle, log_enrichment, regridded
 from hiczarr.steps.reference.scoring import Patterns
+from hiczarr.steps.reference.self_training import refined
 
 
 def test_residuals_are_those_of_weighted_least_squares():
@@ -67,3 +69,13 @@ def test_scores_are_sums_over_reweighted_pixels():
     found = np.append(counts[counts > 0], 500).astype(np.float32)
     scores, _ = Patterns(bins, weights, None).scores(Contacts(1, 0 * ends[0], *ends, found))
     np.testing.assert_allclose(scores[0], expected, rtol=1e-3, atol=1e-3)
+
+
+def test_coverage_types_doubtful_cells_only_if_the_types_differ_in_it():
+    rng, labels, rows = np.random.default_rng(0), np.arange(200) % 2, np.arange(200)
+    scores = Scores(6.0 * np.eye(2)[labels] * (rows >= 40)[:, None], -rng.random(200))
+    copies = np.where(np.outer(labels, np.arange(100) < 20), 1.5, 1)
+    logits = refined(scores, rng.poisson(50 * copies), rows).logits
+    assert (logits.argmax(axis=1) == labels).all()
+    unchanged = refined(scores, rng.poisson(50, copies.shape), rows).logits
+    assert np.abs(unchanged - scores.logits).max() < 0.5
