@@ -40,10 +40,12 @@ _LEAST_CELLS = 3
 _MANY_CLUSTERS = 7
 _FEW_CELLS = 2000
 _FITTED_CELLS = 2000
+"""The covariance of a larger pair comes from about so many of its cells."""
 _DECAY_RIDGE = 0.02
 _MOSTLY_DECAY = 0.6
 _LOOSE_SIGNIFICANCE, _LOOSE_DECAY = 0.2, 2 / 3
 _STRATA = 2 ** np.array([14.5, 17, 19.5, 20.5, 21.5, 22.5, 23.5, 24.5, 25.5])
+"""The distances, in base pairs, at which a decay curve is cut into strata."""
 _NEAR_STRATA = 3
 
 
@@ -62,11 +64,11 @@ class Gap(NamedTuple):
     def p_value(self, clusters: int) -> float:
         """With Bonferroni's correction for the splits that gave so many clusters.
 
-        The second test can only overrule the first, so it needs none. It is ten times stricter
-        where the decay curves are most of the difference.
+        The second test can only overrule the first, so it needs none. It grows up to ten times
+        stricter as the decay curves come to be most of the difference.
         """
-        beyond = self.beyond_decay * (10 if self.follows_decay else 1)
-        return min(1.0, max(self.plain * min(clusters - 1, _MOST_SPLITS), beyond))
+        beyond = self.beyond_decay * 10 ** np.clip(2 * self.decay_share / _MOSTLY_DECAY - 1, 0, 1)
+        return min(1.0, max(self.plain * min(clusters - 1, _MOST_SPLITS), float(beyond)))
 
     def distinct(self, clusters: int, strict: bool = True) -> bool:
         if strict:
