@@ -54,18 +54,21 @@ def deep_cells(bench: Bench, cells: int, chromosomes: slice = slice(23)) -> Path
 @speed("Deep cells at fine resolution")
 def deep(bench: Bench) -> Iterator[Row]:
     def job(resolution: str) -> dict[str, Cost]:
-        store, memory = bench.new("deep.zarr"), ("--memory", "800MB")
+        store, page = bench.new("deep.zarr"), bench.scratch / "deep.html"
         bench.ingest(store, deep_cells(bench, 72), "--resolution", resolution)
         options = {
+            "embed": (),
+            "cluster": (),
             "classify": LABELS,
-            "report": ("--out", bench.scratch / "deep.html", "--overwrite"),
+            "report": ("--out", page, "--overwrite"),
         }
-        verbs = "embed", "cluster", "classify", "report"
-        return {verb: hiczarr(verb, store, *options.get(verb, ()), *memory) for verb in verbs}
+        return {
+            verb: hiczarr(verb, store, *given, "--memory", "1GB") for verb, given in options.items()
+        }
 
     fine, coarse = job("10kb"), job("100kb")
     for verb, cost in fine.items():
-        work = f"`{verb} --memory 800MB`, 72 simulated cells of a million pairs at 10 kb"
+        work = f"`{verb} --memory 1GB`, 72 simulated cells of a million pairs at 10 kb"
         yield within(work, cost, "at 100 kb", coarse[verb])
 
 

@@ -128,7 +128,8 @@ def _remedies(job: Job, plans: Sequence[Plan], needs_values: bool) -> str:
 
     shorter = [{"max_distance": d} for d in _DISTANCES if d < (given.max_distance or np.inf)]
     coarser = [{"resolution": size * f} for f in _FACTORS if size * f <= _COARSEST]
-    bits = [{"bits_only": True}] * (given.walks and not given.bits_only and not needs_values)
+    may_drop = given.walks and not given.bits_only and not needs_values
+    bits: list[dict[str, int]] = [{"bits_only": True}] * may_drop
     found = list(filter(None, map(first_fitting, (shorter, coarser, bits))))
     both = (bins | band for bins in coarser for band in shorter)
     return ", or with ".join(found) or first_fitting(both) or ""
