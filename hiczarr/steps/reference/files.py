@@ -6,9 +6,9 @@ import hashlib
 import logging
 import os
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -26,7 +26,7 @@ from hiczarr.formats.tables import Row, frame_rows, read_rows
 from hiczarr.genome import Chromosome, Genome
 from hiczarr.schema.classify import MAX_CLASSES, UNKNOWN
 from hiczarr.schema.store import digest_of
-from hiczarr.text import listed
+from hiczarr.text import folded, listed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 _TRACK_SUFFIX = re.compile(
     r"(\.(bedgraph|bdg|bg|bed|bw|bigwig|bb|bigbed|((cis|trans)\.)?vecs))+$", re.I
 )
+_OPTIONS = {"--genome", "--resolution", "--format", "--input-resolution"}
 _CHROMOSOME_SUFFIX = re.compile(r"[_.]chr(\d+|[XYM])$")
 _TYPE_HEADING = re.compile(r"(cell[ _.-]?)?(type|label|line)s?|tissue|class", re.I)
 
@@ -65,7 +66,8 @@ class Input:
         named_track = _TRACK_SUFFIX.search(stem(self.path.name))
         if named_track or (not format and tracks.is_track(self.path)):
             return self
-        return replace(self, map=BulkMap.open(self.path, resolution, format, input_resolution))
+        with _explaining_options():
+            return replace(self, map=BulkMap.open(self.path, resolution, format, input_resolution))
 
     @property
     def declared(self) -> Sequence[Chromosome]:
@@ -81,7 +83,8 @@ class Input:
         """Memory follows the bins, however many contacts a map has."""
         rows = [genome.chromosomes.index(chromosome) for chromosome in chosen.chromosomes]
         if self.map:
-            values = Values(self.map.resolution, _cis_maps(self.map, genome, rows))
+            with _explaining_options():
+                values = Values(self.map.resolution, _cis_maps(self.map, genome, rows))
         else:
             track = tracks.read_track(self.path, genome)
             means = np.split(track.binned(resolution), genome.offsets(resolution)[1:-1])
@@ -144,7 +147,7 @@ def common_genome(stated: Genome | None, files: Sequence[Input]) -> Genome:
         if problem := disagreement(genome, declared):
             raise InputError(
                 f"{shown} is for another assembly than {genome.name}: in its header {problem}. "
-                "All the files of a reference need one assembly. Correct --genome, or leave it out."
+                "All the files of a reference need one assembly. Correct --genome, or drop the file."
             )
     return genome
 
@@ -158,17 +161,27 @@ def type_of(name: str) -> str:
     return composed(_CHROMOSOME_SUFFIX.sub("", _TRACK_SUFFIX.sub("", stem(name))) or name)
 
 
+@contextmanager
+def _explaining_options() -> Iterator[None]:
+    """The readers of contacts offer options that only `ingest` has."""
+    try:
+        yield
+    except InputError as error:
+        if not (others := sorted({*re.findall(r"(?<!\S)--[a-z-]+", str(error))} - _OPTIONS)):
+            raise
+        raise InputError(
+            f"{error} Only `hiczarr ingest` has {listed(others)}: ingest the file into a store of "
+            "its own, and give `reference` the map that `hiczarr export --to cool` then writes."
+        ) from None
+
+
 def _spelled_alike(files: list[Input]) -> list[Input]:
     """Types that differ only in case or spacing are one, under their commonest spelling."""
-
-    def plain(name: str) -> str:
-        return "".join(unicodedata.normalize("NFKC", name).casefold().split())
-
     spellings: dict[str, str] = {}
     for name, _ in Counter(sorted(file.type for file in files)).most_common():
-        if spellings.setdefault(plain(name), name) != name:
-            logger.warning("The type %r is taken to be %r.", name, spellings[plain(name)])
-    return [replace(file, type=spellings[plain(file.type)]) for file in files]
+        if spellings.setdefault(folded(name), name) != name:
+            logger.warning("The type %r is taken to be %r.", name, spellings[folded(name)])
+    return [replace(file, type=spellings[folded(file.type)]) for file in files]
 
 
 def _labelled(files: list[Input], rows: list[Row], source: str) -> list[Input]:

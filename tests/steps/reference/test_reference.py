@@ -160,6 +160,8 @@ def test_mistakes_are_refused_and_leave_no_store(world, tracks, tmp_path):
     assert "flat has usable values nowhere" in refusal([flat, *tracks])
     assert "no type for" in refusal(tracks, labels=labels)
     assert "finer --resolution" in refusal(tracks, resolution="20Mb")
+    (notes := tmp_path / "notes.txt").write_text("a\tb\nc\td\n")
+    assert "Only `hiczarr ingest` has --columns" in refusal([notes, *tracks])
     map_ = world.write_map(tmp_path / "liver.cool", "liver")
     assert "another assembly than hg19" in refusal([map_, tracks[1]], genome="hg19")
 
