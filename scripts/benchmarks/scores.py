@@ -155,6 +155,8 @@ def scores_naming(bench: Bench) -> Rows:
         store = shutil.copytree(bench.store("lee2019", depth=depth), bench.new("cortex.zarr"))
         api.cluster(store)
         cells, out = api.cells(store), bench.new("markers")
+        if cells["cluster"].nunique() < 2:  # As in a trial on few cells.
+            continue
         names = api.export(store, to="markers", by="cluster", out=out, **files).names
         truth = cells.groupby("cluster")["label"].agg(lambda labels: _CORTEX[labels.mode()[0]])
         right = sum(name == truth[cluster] for cluster, name in names.items())
