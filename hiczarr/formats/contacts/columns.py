@@ -39,6 +39,7 @@ _NUMBER = re.compile(NUMBER)
 _WHOLE = re.compile(r"-?\d+(\.0*)?")
 _BARCODE = re.compile(f"{DNA}|{WELL}|{CELL_NAME}")
 _OF_A_READ = re.compile(r"(?i:cis|trans|int(ra|er)|valid|true|false|yes|no)|[URNMDFP]{2}|[mp]at\w*")
+_SEQUENCED = re.compile(r":\d+:|^[SED]RR\d+\.")
 _CELL_WORD = re.compile("cell|nucleus|well|barcode|bc|cb", re.IGNORECASE)
 
 
@@ -234,10 +235,13 @@ def _differs_by_row(sample: Sample, index: int, proven: dict[object, bool]) -> b
     least, key = 0.25 if is_name else 0.8, (sample.names, sample.kinds, index)
     if _distinct_share(sample, sample.rows, index) < least:
         return False
-    if not sample.complete and not proven.get(key):
-        rows = [row for row in sample.longer(_LONG_SAMPLE) if len(row) == len(sample.kinds)]
+    if sample.complete or (is_name and (sample.name(index) or _SEQUENCED.search(values[0]))):
+        return True
+    if not proven.get(key):
+        longer = sample.longer(_LONG_SAMPLE // 5 if is_name else _LONG_SAMPLE)
+        rows = [row for row in longer if len(row) == len(sample.kinds)]
         proven[key] = _distinct_share(sample, rows, index) >= least
-    return sample.complete or proven[key]
+    return proven[key]
 
 
 def _distinct_share(sample: Sample, rows: Table, index: int) -> float:
