@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,9 @@ from hiczarr.steps.cluster.result import Clustering
 from hiczarr.steps.compare.result import Comparison
 from hiczarr.steps.embed import ensure_embedding
 from hiczarr.store.draft import Draft
+
+_LARGEST = ("raw-pca", "multiview", "pca", "hicrep-mds")
+"""The embeddings that need the most memory. They are made before other steps load libraries."""
 
 logger = logging.getLogger(__name__)
 
@@ -96,14 +99,11 @@ def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
     plan = plan_splits(cells, folding)  # Bad labels are refused before anything is made.
     parameters = parameters.model_copy(update={"folds": folding.folds})
     auxiliary = replace(job, auxiliary=True)
-    # The models are made in reverse, so that the first row's is the newest, which `predict`, `tag`
-    # and `export` take. The embeddings need the most memory, so they come before JAX is loaded.
     names = parameters.methods
-    made: dict[str, Classification | Clustering] = {
-        name: _ensure_baseline(auxiliary, parameters, name, len(plan.classes))
-        for name in names
-        if name in BASELINES
-    }
+    baselines = [name for name in names if name in BASELINES]
+    made: dict[str, Classification | Clustering] = {}
+    made |= _ensure_baselines(auxiliary, parameters, baselines, len(plan.classes))
+    # Made last, the first row's model is the newest, which `predict`, `tag` and `export` take.
     refits: dict[Any, Any] = {}
     for name in filter(MODELS.__contains__, reversed(names)):
         made[name] = ensure_model(auxiliary, parameters.classifying(name), cache=refits)
@@ -128,12 +128,20 @@ def _ensure_comparison(job: Job, parameters: CompareParameters) -> Comparison:
     return comparison
 
 
-def _ensure_baseline(job: Job, parameters: CompareParameters, name: str, types: int) -> Clustering:
-    baseline = BASELINES[name]
-    count = types if baseline.counted else None
-    clustering = ClusterParameters(method=baseline.clustering, clusters=count, seed=parameters.seed)
-    embedding = ensure_embedding(job, EmbedParameters.given(method=baseline.embedding))
-    return ensure_clustering(job, clustering, embedding)
+def _ensure_baselines(
+    job: Job, parameters: CompareParameters, names: Sequence[str], types: int
+) -> Iterator[tuple[str, Clustering]]:
+    needed = [BASELINES[name].embedding for name in names]
+    embeddings = {
+        method: ensure_embedding(job, EmbedParameters.given(method=method))
+        for method in dict.fromkeys([*_LARGEST, *needed])
+        if method in needed
+    }
+    for name in names:
+        baseline = BASELINES[name]
+        count = types if baseline.counted else None
+        asked = ClusterParameters(method=baseline.clustering, clusters=count, seed=parameters.seed)
+        yield name, ensure_clustering(job, asked, embeddings[baseline.embedding])
 
 
 def _names(option: str, given: str | Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
