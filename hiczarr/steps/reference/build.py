@@ -52,7 +52,8 @@ def build_reference(
         present[sample.type] |= sample.present
     fitted = fit(samples, _checked(present, bins, types, names))
     used = np.array([triangle.usable.sum() >= LEAST_BINS for triangle in fitted.triangles])
-    kept = np.flatnonzero(used)
+    if not len(kept := np.flatnonzero(used)):
+        raise InputError("These files have almost no part of the genome in common.")
     similarity = sum(fitted.triangles[c].gram(fitted.patterns[c]) for c in kept)
     similarity /= np.sqrt(np.outer(*[np.maximum(np.diag(similarity), 1e-12)] * 2))
     pairs = combinations(range(len(types)), 2)

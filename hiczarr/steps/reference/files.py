@@ -147,7 +147,7 @@ def common_genome(stated: Genome | None, files: Sequence[Input]) -> Genome:
         if problem := disagreement(genome, declared):
             raise InputError(
                 f"{shown} is for another assembly than {genome.name}: in its header {problem}. "
-                "All the files of a reference need one assembly. Correct --genome, or drop the file."
+                "A reference has one assembly. Correct --genome, or drop the file."
             )
     return genome
 

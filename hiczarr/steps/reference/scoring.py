@@ -136,9 +136,9 @@ def _add_scores(scores: np.ndarray, variances: np.ndarray, columns: Arrays, mode
     (cell, bin1, bin2, values), (weights, squares, chromosome, row_starts) = columns, model
     ends = np.cumsum(np.bincount(bin1, minlength=len(chromosome)))
     order = np.empty(len(cell), np.int32)
-    for p in range(len(cell) - 1, -1, -1):
-        ends[bin1[p]] -= 1
-        order[ends[bin1[p]]] = p
+    for last in range(len(cell) - 1, -1, -1):
+        ends[bin1[last]] -= 1
+        order[ends[bin1[last]]] = last
     for p in order:
         if bin1[p] < bin2[p]:
             at, pixel = (cell[p], chromosome[bin1[p]]), row_starts[bin1[p]] + bin2[p]

@@ -27,6 +27,7 @@ def other(world, tmp_path_factory):
     (folder / "forth.chain").write_text(forth)
     (folder / "back.chain.gz").write_bytes(gzip.compress(back.encode()))
     rows = world.cells(3)
+    rows = rows[(rows["cell"] != "skin_0") | (rows["pos1"] == rows["pos2"])]
     turned, ends = (rows["chrom1"] == "chr2").to_numpy()[:, None], rows[["pos1", "pos2"]].to_numpy()
     moved = ends + rows["chrom1"].map(shifts).to_numpy()[:, None]
     world.store(folder / "same.zarr", rows)
@@ -91,3 +92,11 @@ def test_the_two_directions_of_a_real_chain_agree(shared_data):
     first, second = (Chain.between(path, *genomes).bins(MB, MB) for path in paths)
     assert (first >= 0).mean() > 0.9
     assert (first == second).mean() > 0.98
+
+
+def test_a_cell_that_cannot_be_lifted_is_empty(world, other, lines, tmp_path):
+    lost = {"chrom1": "chr1", "pos1": [0, MB], "chrom2": "chr1", "pos2": 2 * MB, "count": 900}
+    rows = pd.concat([world.cells(1, ["skin"]), pd.DataFrame(lost).assign(cell="lost")])
+    store = world.store(tmp_path / "q.zarr", rows, other / "sizes", input_resolution="1Mb")
+    found = hiczarr.predict(store, reference=lines, chain=other / "forth.chain").predictions
+    assert found.loc["lost", "reason"] == "empty"

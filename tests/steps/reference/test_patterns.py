@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from hiczarr.classifiers.predictions import Scores
 from hiczarr.numerics.pools import Contacts
@@ -79,3 +80,14 @@ def test_coverage_types_doubtful_cells_only_if_the_types_differ_in_it():
     assert (logits.argmax(axis=1) == labels).all()
     unchanged = refined(scores, rng.poisson(50, copies.shape), rows).logits
     assert np.abs(unchanged - scores.logits).max() < 0.5
+
+
+@pytest.mark.parametrize("types", [2, 5])
+@pytest.mark.parametrize(("cells", "noise"), [(3, 0), (3, 0.5), (50, 0), (50, 0.5)])
+def test_cells_with_no_signal_form_no_named_group(types, cells, noise):
+    space = Space(0.6 + 0.4 * np.eye(types), np.full(types, 0.6), np.eye(types, dtype=bool))
+    points = np.random.default_rng(0).normal(0, noise, (cells, types))
+    scores, groups = score_cells(space, points, np.arange(cells))
+    assert np.isfinite(scores.logits).all()
+    assert (scores.novelty > 0).all()
+    assert not any(group.known for group in groups)
