@@ -22,7 +22,7 @@ from hiczarr.steps.reference.result import BulkReference
 from hiczarr.text import counted, listed
 
 _POOLED_CELLS = 20_000
-_TASK_CELLS = 512
+_TASK_CELLS = 256
 _TASK_BYTES = 150 * 10**6
 _SIMULATED_CELLS = 20
 _PRIOR_CONTACTS = 70
