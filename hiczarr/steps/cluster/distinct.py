@@ -23,7 +23,9 @@ _SHALLOW = 10_000
 """With fewer cis contacts in the median cell, noise fills the gaps between types, and the decay
 curve is much of what tells them apart."""
 _LOOSE_OVERLAP = 0.1
-"""Under `--max-overlap`, where no split is distinct: the most overlap that still makes one."""
+"""Where no split is distinct, the most overlap that still makes one."""
+_OVERLAP_CELLS = 100
+"""Among fewer cells, chance alone gives so low an overlap."""
 
 _SHRINKAGE = 4
 """Times the mean variance, added to the covariance. With less, the axis learns the noise."""
@@ -172,7 +174,17 @@ class GapTests:
         if (distinct := self._finest(strict=True)).count > 1:
             return distinct
         loose = self._finest(strict=False)
-        return loose if depth < _SHALLOW or loose.count >= _MANY_CLUSTERS else distinct
+        if depth >= _SHALLOW:
+            return loose if loose.count >= _MANY_CLUSTERS else distinct
+        return loose if loose.count > 1 else self._loose_halves() or distinct
+
+    def _loose_halves(self) -> Partition | None:
+        """Shallow types can run together with no gap at all, and yet share few neighbours."""
+        halves = self.communities.best(2)
+        if len(halves.labels) < _OVERLAP_CELLS or halves.overlap > _LOOSE_OVERLAP:
+            return None
+        gaps = self.gaps(self.candidate(2))
+        return halves if all(gap.decay_share <= _LOOSE_DECAY for _, gap in gaps) else None
 
     def _finest(self, *, strict: bool) -> Partition:
         """Leiden's partition of each count has its indistinct clusters joined. This is the finest
