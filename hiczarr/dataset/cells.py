@@ -24,7 +24,7 @@ from hiczarr.dataset.batches import (
     whole,
 )
 from hiczarr.dataset.conditions import Condition
-from hiczarr.dataset.labelling import chosen_labelling
+from hiczarr.dataset.labelling import PREDICTION_COLUMN, chosen_labelling
 from hiczarr.errors import InputError
 from hiczarr.schema.cells import PRESETS, Exclusions, Rules, TableChange, TableParameters
 from hiczarr.schema.cluster import ClusterParameters
@@ -41,6 +41,9 @@ COMPUTED = ("cell", *MEASURES, "passed_qc", "qc_failure")
 """The columns that hiczarr works out itself. The cell table cannot have them."""
 INGEST = "ingest"
 """The column that numbers each cell's batch."""
+
+REMOVED = "(removed)"
+"""What a copy's records have in place of a column that it leaves out."""
 
 _ATTRIBUTES = {"cell": "names", "passed_qc": "passed", "qc_failure": "failures"}
 _NO_CIS = "no cis contact"
@@ -153,6 +156,12 @@ class Cells:
         return list(self._table)
 
     @property
+    def dropped(self) -> set[str]:
+        """The columns that were removed, and not brought back."""
+        changes = (run.parameters(TableParameters) for run in self._changes)
+        return {name for change in changes for name in change.removed} - set(self.columns)
+
+    @property
     def vocabulary(self) -> list[str]:
         """Every name that `column` takes."""
         return list(dict.fromkeys([*self.columns, *COMPUTED, INGEST, *self._predictions]))
@@ -173,8 +182,11 @@ class Cells:
         mask = np.ones(len(self), bool)
         for condition in filter(None, map(Condition.parse, conditions)):
             name = condition.column
-            numeric = name in (*MEASURES, "probability") and name not in self._table
-            nested = name in cluster_columns(self._store)
+            numeric = (
+                name in (*MEASURES, "probability", "subtype_probability")
+                and name not in self._table
+            )
+            nested = name in clustered_columns(self._store)
             mask &= condition.holds(self.column(name), numeric=numeric, nested=nested)
         return mask
 
@@ -212,6 +224,8 @@ class Cells:
         if uses.qc is not None and uses.qc != digest_of(self.passed[rows].tolist()):
             changes.append("other cells pass quality control")
         for name, digest in uses.columns.items():
+            if name == REMOVED:
+                continue
             if name not in self._table and name not in self.vocabulary:
                 changes.append(f"column {name!r} was removed")
             elif digest != digest_of(np.array(self.column(name), object)[rows].tolist()):
@@ -254,7 +268,7 @@ class Cells:
         return np.array([n for b in self.batches for n in getattr(b.cells, field)], np.int64)
 
     def _no_column(self, name: str) -> str:
-        if name in ("predicted", "best", "probability", "reason"):
+        if PREDICTION_COLUMN.fullmatch(name) and not self._predictions:
             return f"The column {name!r} needs predictions: run `hiczarr classify` or `predict`."
         if not self.columns:
             return (
@@ -294,6 +308,24 @@ def exclusions(store: Store) -> dict[str, str]:
 
 def cluster_columns(store: Store) -> set[str]:
     return step_columns(store, ClusterParameters.step)
+
+
+def clustered_columns(store: Store) -> dict[str, bool]:
+    """Those that `cluster` filled, corrected since or not; and whether it did so for all cells."""
+    found: dict[str, bool] = {}
+    for run in store.runs("table"):
+        change = run.parameters(TableParameters)
+        found = {name: everyone for name, everyone in found.items() if name not in change.removed}
+        if change.source == ClusterParameters.step and "values" in run.recipe.inputs:
+            made = store.find(run.recipe.inputs["values"][0])
+            everyone = not (made and made.recipe.uses and made.recipe.uses.subset)
+            found |= {name: everyone or found.get(name, False) for name in change.columns}
+    return found
+
+
+def fitted_columns(store: Store) -> set[str]:
+    """Those whose values depend on the other cells, and so hold in no other store."""
+    return cluster_columns(store) | step_columns(store, "score")
 
 
 def step_columns(store: Store, step: str) -> set[str]:

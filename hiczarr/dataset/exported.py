@@ -13,7 +13,6 @@ from hiczarr.dataset.conditions import Condition
 from hiczarr.dataset.labelling import Labelling, chosen_labelling
 from hiczarr.dataset.naming import warn_if_outdated
 from hiczarr.errors import InputError
-from hiczarr.schema.cells import TableParameters
 from hiczarr.schema.store import Run
 from hiczarr.store.store import Store
 from hiczarr.version import __version__
@@ -30,7 +29,7 @@ def exported_labelling(store: Store, cells: Cells, name: str | None) -> Labellin
     labels = chosen_labelling(store, name)
     if labels and not name and labels.run.step == "classify":
         learnt = map(labels.run.recipe.parameters.get, ("label", "sublabel"))
-        if any(column in dropped_columns(store, cells) for column in map(str, learnt)):
+        if any(column in cells.dropped for column in map(str, learnt)):
             logger.info(
                 "Leaving out the predictions of run %s, whose label column was dropped. "
                 "--predictions %s includes them.",
@@ -73,7 +72,7 @@ def provenance(store: Store, cells: Cells, runs: Iterable[Run]) -> dict[str, obj
     kept = {"origin": {"time", "versions"}, "entry": {"id", "recipe", "summary"}}
     lineage = store.lineage(run.id for run in behind)
     records = [record.model_dump(mode="json", include=kept) for record in lineage]
-    dropped = dropped_columns(store, cells)
+    dropped = cells.dropped
     for record in records:
         _redact(record["entry"], dropped)
     return {
@@ -82,11 +81,6 @@ def provenance(store: Store, cells: Cells, runs: Iterable[Run]) -> dict[str, obj
         "resolution": store.resolution,
         "log": json.dumps(records),
     }
-
-
-def dropped_columns(store: Store, cells: Cells) -> set[str]:
-    changes = (run.parameters(TableParameters) for run in store.runs("table"))
-    return {name for change in changes for name in change.removed} - set(cells.columns)
 
 
 def _redact(entry: dict[str, Any], dropped: Collection[str]) -> None:

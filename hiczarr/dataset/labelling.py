@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
+PREDICTION_COLUMN = re.compile(r"(predicted|best)(_subtype)?|(subtype_)?probability|reason|p_.+")
+"""The names of the columns that `Labelling.columns` gives beside `cell`."""
 _LABELLINGS = ("classify", "predict")
 
 

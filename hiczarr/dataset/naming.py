@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from hiczarr.dataset.cells import Cells, Changes, cluster_columns
+from hiczarr.dataset.batches import scope_of
+from hiczarr.dataset.cells import Cells, Changes, clustered_columns
 from hiczarr.dataset.labelling import Labelling
 from hiczarr.dataset.quality import label_column
 from hiczarr.errors import InputError
@@ -67,8 +68,9 @@ def chosen_column(store: Store, cells: Cells, labelling: Labelling | None) -> st
             return name
     if labelling:
         return PREDICTED
-    # A subset's clusters leave the other cells blank, so a column that has more cells comes first.
-    clusters = [name for name in reversed(cells.columns) if name in cluster_columns(store)]
+    # A subset's clusters are no default for the whole store.
+    found, in_view = clustered_columns(store), scope_of(store) is not None
+    clusters = [n for n in reversed(cells.columns) if n in found and (found[n] or in_view)]
     return min(clusters, key=lambda name: cells.column(name).count(None), default=None)
 
 

@@ -15,6 +15,7 @@ from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
 from hiczarr.schema.store import Recipe, Run, Summary, digest_of
 from hiczarr.store.draft import Draft
 from hiczarr.store.reader import RunData
+from hiczarr.store.store import Store
 
 _LABEL_COLUMNS = ("label", "cell_type", "celltype", "cell type", "type")
 
@@ -63,6 +64,20 @@ def label_column(cells: Cells) -> str | None:
     """The column that, by its name, holds cell types."""
     folded = {column.casefold(): column for column in cells.columns}
     return next((folded[name] for name in _LABEL_COLUMNS if name in folded), None)
+
+
+def row_counts(store: Store, cells: Cells) -> tuple[int, Counter[str]]:
+    """The input's rows that these cells kept, and those dropped, by reason.
+
+    Rows that reached no cell count only where a whole batch is present.
+    """
+    dropped = Counter[str]()
+    for batch in cells.batches:
+        if len(batch.kept) == batch.size:
+            dropped += dropped_rows(store.read(batch.run))
+        else:
+            dropped += Counter({why: sum(rows) for why, rows in batch.cells.rows_dropped.items()})
+    return sum(sum(batch.cells.rows_kept) for batch in cells.batches), dropped
 
 
 def dropped_rows(data: RunData) -> Counter[str]:

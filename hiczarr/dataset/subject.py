@@ -14,7 +14,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from hiczarr.dataset.batches import scope_of
-from hiczarr.dataset.cells import Cells, Changes, cluster_columns, group_rows
+from hiczarr.dataset.cells import Cells, Changes, clustered_columns, group_rows
 from hiczarr.dataset.conditions import Condition
 from hiczarr.dataset.labelling import Labelling, chosen_labelling
 from hiczarr.dataset.naming import PREDICTED, chosen_clustering, chosen_column, chosen_embedding
@@ -205,7 +205,7 @@ class Subject:
         rows, cells = self.cells.groups(name), len(self.cells)
         fractions = any("." in value for value in rows if value)
         many = len(rows) > min(MAX_GROUPS, cells / 2)
-        if (many or fractions) and name not in cluster_columns(self.store):
+        if (many or fractions) and name not in clustered_columns(self.store):
             values = np.full(cells, np.nan)
             with suppress(ValueError):
                 for value, having in rows.items():

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ import numpy as np
 from hiczarr.dataset.batches import whole
 from hiczarr.dataset.cells import COMPUTED, Cells
 from hiczarr.dataset.edits import READER, VERSION, Edit, History, Values, make_after
+from hiczarr.dataset.labelling import PREDICTION_COLUMN
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.formats.cell_matching import (
@@ -57,8 +58,6 @@ class JoinedTable:
     file: str | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
     """By cell, the version of the store's table that its row was exported from."""
-    by: str | None = None
-    """The column whose values the rows named, if they did not name cells."""
 
 
 def read_table(
@@ -132,20 +131,33 @@ def join_by(table: CellTable, cells: Cells, column: str, *, keep_spellings: bool
                 "with different values. Keep one row."
             )
     # A sub-cluster that has no row of its own takes its parent's.
-    members = {value: cells.meeting([f"{column}={value}"]) for value in sorted(given, key=len)}
+    present = [
+        v for v in sorted(given, key=len) if any(f"{g}.".startswith(f"{v}.") for g in groups)
+    ]
+    if not present:
+        raise InputError(
+            f"No row of {table.source} names a value of {column!r}. The table has "
+            f"{examples(given, 3)}; the cells have {examples(groups, 3)}."
+        )
+    if unused := [value for value in given if value not in present]:
+        logger.warning("%s: no cell has %s %s.", table.source, column, listed(unused))
+    members = {value: cells.meeting([f"{column}={value}"]) for value in present}
     rows = {cells.names[r]: given[v] for v, mask in members.items() for r in np.flatnonzero(mask)}
     if left := [value for value, own in groups.items() if cells.names[own[0]] not in rows]:
         logger.warning("%s has no row for %s %s.", table.source, column, listed(left))
-    return replace(_joined(table, rows, keep_spellings), file=None, by=column)
+    return _joined(table, rows, keep_spellings)
 
 
 def _joined(table: CellTable, rows: Mapping[str, Row], keep_spellings: bool) -> JoinedTable:
+    computed = set(COMPUTED)
+    if {"passed_qc", "predicted", "best"} <= set(table.headings) and VERSION not in table.headings:
+        computed |= set(filter(PREDICTION_COLUMN.fullmatch, table.headings))  # Our own h5ad.
     values = {
         heading: {cell: row.fields[i] or None for cell, row in rows.items()}
         for i, heading in enumerate(table.headings)
-        if heading not in COMPUTED
+        if heading not in computed
     }
-    if skipped := [heading for heading in table.headings if heading in COMPUTED]:
+    if skipped := [heading for heading in table.headings if heading in computed]:
         logger.info(
             "%s: left out %s, which hiczarr works out itself. To keep such a column, --rename it "
             "in `hiczarr cells`.",
@@ -183,10 +195,12 @@ def record_table(
     drop: Sequence[str] = (),
     corrects: bool = False,
     force: bool = False,
+    forced: Container[str] = (),
 ) -> Run | None:
     """Remove the columns in `drop`, then apply what the author of a table has changed.
 
-    See `History.merge` for `corrects`. With `force`, every value of the table stands.
+    See `History.merge` for `corrects`. With `force`, every value of the table stands, as it
+    does in any case for the `forced` cells.
     """
     table = table or JoinedTable("cells", {})
     cells, values = Cells.of(job.store), table.values
@@ -196,17 +210,24 @@ def record_table(
         kept = (_stored(cells, name) for name in values if name not in drop)
         known = {cell for column in kept for cell, old in column.items() if old}
         report_absent(table.source, cells.names, known.union(*values.values()))
-    force = force or table.by is not None  # Names for groups are given anew, never exported.
+    if not corrects and (left := cells.dropped & values.keys()):
+        values = {name: column for name, column in values.items() if name not in left}
+        logger.info(
+            "%s: left out %s, which was removed. `hiczarr cells --cells` brings a column back.",
+            *(table.source, examples(sorted(left))),
+        )
+    overriding = set(cells.names) if force else forced
     applied: list[Edit] = []
     stale: list[Edit] = []
 
     def decide() -> TableChange:
         history = History.of(job.store, [name for name in values if name not in drop])
         merge = history.merge(values, table.versions, table.file, corrects=corrects)
-        if merge.conflicts and not force:
-            raise InputError(_conflict(table.source, merge.conflicts))
-        applied[:] = [*merge.applied, *(merge.stale + merge.conflicts) * force]
-        stale[:] = [] if force else merge.stale
+        if conflicts := [edit for edit in merge.conflicts if edit.cell not in overriding]:
+            raise InputError(_conflict(table.source, conflicts))
+        overridden = [edit for edit in merge.stale + merge.conflicts if edit.cell in overriding]
+        applied[:] = [*merge.applied, *overridden]
+        stale[:] = [edit for edit in merge.stale if edit.cell not in overriding]
         changed: dict[str, dict[str, str | None]] = {
             name: {} for name in values if name not in history.entries
         }

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -77,7 +78,8 @@ def _checked(path: Path, overwrite: bool, record: _Record | None) -> Path:
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     if not os.access(path if _is_stream(path) else path.resolve().parent, os.W_OK):
         raise InputError(f"Cannot write {path}: no permission. Choose another place.")
-    if not overwrite and path.is_file() and not (record and record.lists(path)):
+    holds_something = not _is_stream(path) and path.is_file() and path.stat().st_size
+    if holds_something and not overwrite and not (record and record.lists(path)):
         raise InputError(
             f"{path} exists, and is not an unchanged file from this command. Choose another "
             "name, or pass --overwrite to replace it."
@@ -112,6 +114,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         target.parent.mkdir(exist_ok=True)
         yield temporary
+        if target.exists():
+            shutil.copymode(target, temporary)
         temporary.replace(target)
         _note(target)
     except OSError as error:
@@ -122,4 +126,4 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def _is_stream(path: Path) -> bool:
     """A pipe or a device such as /dev/stdout, which must be written to and never replaced."""
-    return path.is_fifo() or path.is_char_device()
+    return path.is_fifo() or path.is_char_device() or str(path) in ("/dev/stdout", "/dev/stderr")

@@ -36,7 +36,9 @@ def match_barcodes(
     column = _library_column(table, list(parsed), libraries)
     groups: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for row, match in parsed.items():
-        named = table.rows[row][1].fields[column] if column is not None else match["before"] or ""
+        named = match["before"] or ""
+        if column is not None and named not in libraries.keys() - {""}:
+            named = table.rows[row][1].fields[column]
         groups[named, match["after"] or ""][row] = _barcode(match)
     try:
         homes = _homes(table.source, groups, libraries, by_column=column is not None)
@@ -101,8 +103,9 @@ def _homes(
         if _by_chance(count, groups[mark], libraries[name]):
             continue
         rivals = (n for (m, other), n in shared.items() if (m == mark) != (other == name))
-        # Under the name of another library, a few barcodes in common prove nothing.
-        if count >= _DECISIVE * max(max(rivals, default=0), bool(mark[0] and name)):
+        # Plates reuse their barcodes, so under another library's name they prove nothing.
+        ours, theirs = _words(name), _words(mark[0])
+        if count >= _DECISIVE * max(rivals, default=0) and (ours <= theirs or theirs <= ours):
             homes[mark] = libraries[name]
         else:
             doubtful.append(mark)

@@ -74,7 +74,8 @@ def match_names(
         raise InputError(
             f"No name in {table.source} matches a cell. The table has "
             f"{examples((name for name, _ in table.rows), 3)}; the cells are {examples(names, 3)}. "
-            "One of its columns must hold the cells' names, as `hiczarr cells` lists them."
+            "One of its columns must hold the cells' names, as `hiczarr cells` lists them. If its "
+            "rows name groups of cells, give it to `hiczarr cells` with --by COLUMN."
         )
     if finder.written(table.name_heading):
         raise InputError(
@@ -187,7 +188,7 @@ def _without_accession(name: str) -> str:
 def _loosely(name: str) -> str:
     """What is left after R, a spreadsheet or a typist: no case, marks or leading zeros."""
     text = re.sub(r"^X(?=\d)", "", _without_accession(name)).casefold()
-    return re.sub(r"^0+(?=\d+$)", "", re.sub(r"[\s_.+-]", "_", text))
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\s_.+-]", "_", text))
 
 
 def _unique(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:

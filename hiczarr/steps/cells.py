@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from hiczarr.dataset.cells import Cells, cluster_columns
+from hiczarr.dataset.cells import Cells, clustered_columns
 from hiczarr.dataset.edits import READER, VERSION, table_version
 from hiczarr.dataset.subset import Selection, chosen
 from hiczarr.errors import InputError
@@ -67,7 +67,7 @@ def cells(
             joined = None
             if cells is not None:
                 table = tables.read_table(cells, rename=rename, missing=missing)
-                if by or table.name_heading in cluster_columns(job.store):
+                if by or table.name_heading in clustered_columns(job.store):
                     column = by or table.name_heading
                     joined = tables.join_by(table, current, column, keep_spellings=keep_spellings)
                 else:

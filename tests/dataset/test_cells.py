@@ -185,7 +185,28 @@ def test_a_table_names_clusters(cli, study, tmp_path):
     assert both["name"].tolist() == [{1: "Glia", 2: "Neuron"}.get(n) for n in both["number"]]
     (tmp_path / "names.csv").write_text("batch,sex\nbatch1,F\nbatch3,M\n")
     by_batch = ("cells", study, "--cells", tmp_path / "names.csv", "--by", "batch")
-    assert "No cell has 'batch3'" in cli(*by_batch, fails=True).err
+    assert "no cell has batch batch3" in cli(*by_batch).err
+    first = hiczarr.cells(study).query("sex == 'F'").cell.iloc[0]
+    hiczarr.cells(study, cells=pd.DataFrame({"cell": [first], "sex": "M", "cluster": "3"}))
+    cli(*by_batch)
+    assert hiczarr.cells(study).sex[first] == "M"
+    (tmp_path / "more.csv").write_text("cluster,other\n3,Microglia\n")
+    assert hiczarr.cells(study, cells=tmp_path / "more.csv").other[first] == "Microglia"
+
+
+def test_a_grown_folder_brings_no_removed_column_back(study, tmp_path):
+    hiczarr.cells(study, drop="batch")
+    more = hiczarr.simulate(tmp_path / "more", cells=2, seed=5)
+    hiczarr.ingest(study, more.contacts, cells=more.cells)
+    assert current(study).columns == ["label", "fold"]
+    assert "batch" in hiczarr.cells(study, cells=more.cells)
+
+
+def test_predictions_read_back_from_an_h5ad_do_not_hide_newer_ones(study, tmp_path):
+    hiczarr.classify(study, label="label", model="ridge", folds=2)
+    hiczarr.export(study, to="h5ad", embedding="decay", out=tmp_path / "own.h5ad")
+    hiczarr.cells(study, cells=tmp_path / "own.h5ad")
+    assert current(study).columns == ["label", "batch", "fold"]
 
 
 def test_an_option_given_twice_is_refused(cli, study):

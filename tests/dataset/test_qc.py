@@ -120,3 +120,15 @@ def test_a_cell_with_no_cis_contact_fails(store, tmp_path):
 def test_there_is_one_median(store):
     result = hiczarr.qc(store)
     assert result.overall.median_contacts == result.measures["contacts"][2] == 3000
+
+
+def test_a_subset_counts_its_own_rows(store):
+    ledger = hiczarr.qc(store, where=["good"]).ledger
+    assert (ledger.read, ledger.kept, ledger.dropped) == (5000, 5000, {})
+
+
+def test_the_first_folder_can_be_ingested_again_after_a_correction(store, tmp_path):
+    (tmp_path / "gap.pairs").write_text(f". {FAR} + -\n".replace(" ", "\t") * 1234)
+    hiczarr.ingest(store, tmp_path / "gap.pairs", replace=True)
+    assert hiczarr.ingest(store, tmp_path / "contacts").run is None
+    assert hiczarr.cells(store).contacts["gap"] == 1234

@@ -71,6 +71,7 @@ def test_names_masks_and_files_are_one_subset(ingested, table, tmp_path):
         ([], "No cell is chosen"),
         ([True, False], "2 values"),
         ([0, 1], "Row numbers"),
+        (pd.Series([True, False] * 30), "not indexed by the cells' names"),
     ],
 )
 def test_a_choice_that_cannot_be_meant_is_refused(ingested, where, message):
@@ -147,6 +148,10 @@ def test_one_rule_for_out_files(cli, study, simulated, tmp_path):
     assert "--overwrite" in cli("cluster", study, "--out", out, fails=True).err
     out.write_text(out.read_text().replace("component_1", "my note"))
     assert "--overwrite" in cli(*command, fails=True).err
+    out.write_text("")
+    out.chmod(0o600)
+    cli(*command)
+    assert out.stat().st_mode & 0o777 == 0o600
     for _ in range(2):
         cli("export", study, "--to", "pseudobulk", "--by", "ingest", "--out", tmp_path / "sums")
 
@@ -156,3 +161,20 @@ def test_an_import_displaces_no_default(study):
     made = opened.embed(method="decay")
     imported = opened.embed(scores=made.frame().iloc[:, :2])
     assert (opened.embedding().run, opened.embedding("imported").run) == (made.run, imported.run)
+
+
+def test_a_subsets_clusters_do_not_group_the_whole_store(study, tmp_path):
+    hiczarr.cells(study, drop="label")
+    hiczarr.cluster(study, embedding="decay", clusters=2, where="batch=batch1")
+    with pytest.raises(hiczarr.HiczarrError, match="--by"):
+        hiczarr.export(study, to="pseudobulk", out=tmp_path / "sums")
+
+
+def test_lists_of_names_add_up_and_lose_no_mistyped_name(ingested, table, tmp_path):
+    first, second, *_ = table.cell
+    lists = [tmp_path / "a.txt", tmp_path / "b.txt"]
+    lists[0].write_text(first), lists[1].write_text(second)
+    assert names(ingested, lists) == [first, second]
+    lists[0].write_text(f"{first}x\n{second}\n")
+    with pytest.raises(hiczarr.HiczarrError, match=f"no cell '{first}x'"):
+        names(ingested, lists[0])

@@ -193,6 +193,12 @@ JOINS = {
     "words after every name": (["A1_dedup_v2", "A2_dedup_v2"], "cell,x\nA2,b\nA1,a", "ab"),
     "scool": (["c1", "c2"], "cell,x\n/cells/c1,a\nall.scool::/cells/c2,b", "ab"),
     "R's names": (["1-a", "2-b"], "cell,x\nX1.a,a\nX2.b,b", "ab"),
+    "padded wells": (["A1", "A10"], "cell,x\nA10,b\nA01,a", "ab"),
+    "a label that is a library's name": (
+        [f"K562_{A}", f"HeLa_{A}"],
+        f"cell,label,x\nK562_{A}-1,HeLa,a",
+        "a-",
+    ),
     "letter case": (["A1", "A2"], "cell,x\na1,a\na2,b", "ab"),
     "a spreadsheet's numbers": (["007", "012"], "cell,x\n12,b\n7,a", "ab"),
     "row numbers beside ids": (["1", "2", "3"], ",cell_id,x\n1,3,c\n2,1,a\n3,2,b", "abc"),
@@ -214,6 +220,11 @@ MISJOINS = [
     ([f"l_{A}", f"l_{C}"], f"barcode,x\n{A}-1,a\n{A}-2,b\n{C}-2,b", "holds each row's library"),
     ([f"p_{A}", f"q_{A}", f"q_{C}"], f"barcode,x\n{A},a\n{C},b", "several libraries"),
     ([f"p_{A}", f"p_{C}"], f"cell,x\nq_{A},a\nq_{G},b", "holds each row's library"),
+    (
+        [f"lib1_{A}{base}" for base in ("A", "C", "G", "T", "AA", "AC")],
+        "cell,x" + "".join(f"\nlib2_{A}{base},a" for base in ("A", "C", "G", "T", "AA", "AC")),
+        "holds each row's library",
+    ),
     (["a", "p_b", "p_c"], "cell,x\na,1\nb,2\nc,3", "2 rows of .* would be lost"),
 ]
 

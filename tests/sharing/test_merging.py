@@ -199,3 +199,18 @@ def test_withdrawal_and_merging_in_a_bucket(halves, bucket, cli):
     hiczarr.copy(halves[0], f"{bucket}/a", where=np.arange(60) < 25)
     cli("ingest", f"{bucket}/merged", f"{bucket}/a", halves[2])
     assert_whole_again(f"{bucket}/merged", halves[0])
+
+
+def test_merging_again_undoes_nothing_and_follows_a_replaced_cell(lab, simulated, tmp_path):
+    first, pooled = lab("a.zarr", slice(0, 3), numbered=True), tmp_path / "pooled.zarr"
+    table = tmp_path / "table.csv"
+    table.write_text("cell,label,donor\nc0,X,d\nc1,X,d\nc2,X,d\n")
+    hiczarr.ingest(pooled, first, cells=table)
+    hiczarr.cells(pooled, cells=hiczarr.cells(pooled)[:1][["cell"]].assign(label="Y"), drop="donor")
+    corrected = sorted((simulated / "contacts").iterdir())[10]
+    hiczarr.ingest(first, corrected, name="c1", replace=True)
+    for _ in range(2):
+        hiczarr.ingest(pooled, first, cells=table)
+        cells = hiczarr.cells(pooled)
+        assert cells.label.to_dict() == {"c0": "Y", "c1": "X", "c2": "X"} and "donor" not in cells
+        assert cells.contacts.equals(hiczarr.cells(first).contacts)

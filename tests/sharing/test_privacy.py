@@ -266,3 +266,14 @@ def test_scores_and_a_subset_s_imputation_come_along(study, simulated, tmp_path)
     assert (hiczarr.impute(copy, method="none").sparse("chr1") != old[5:]).nnz == 0
     assert np.array_equal(score(copy).values(slice(None)), scores)
     assert contents(copy) == before
+
+
+def test_a_dropped_label_is_not_copied_as_a_condition_on_its_predictions(study, tmp_path):
+    frame = hiczarr.cells(study)
+    hiczarr.cells(study, cells=frame[["cell"]].assign(donor="Qalice" + frame.label))
+    hiczarr.classify(study, label="donor", model="ridge", folds=2)
+    hiczarr.embed(study, method="decay", where="best=Qalicetype1")
+    hiczarr.cells(study, drop="donor")
+    hiczarr.copy(study, tmp_path / "copy.zarr")
+    files = [path for path in (tmp_path / "copy.zarr").rglob("*") if path.is_file()]
+    assert not [path for path in files if b"Qalice" in path.read_bytes()]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from hiczarr.dataset.cells import REMOVED
 from hiczarr.dataset.quality import describe_rules
 from hiczarr.errors import InputError
 from hiczarr.schema.cells import Exclusions, Rules, TableChange, TableParameters
@@ -30,7 +31,6 @@ from hiczarr.text import counted, listed
 
 logger = logging.getLogger(__name__)
 
-REMOVED = "(removed)"
 _INCIDENTAL = {"classify": "folds_from", "cluster": "label"}
 """For each step, the option whose column only scores the result, which does not show its values."""
 _SINGLE_CELLS = ("predictions", "cells", "scores", "corrected", "fitted", "sample", "scc", "gram")

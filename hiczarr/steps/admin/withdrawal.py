@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from hiczarr.dataset.batches import whole
-from hiczarr.dataset.cells import Cells, cluster_columns
+from hiczarr.dataset.cells import Cells, fitted_columns
 from hiczarr.dataset.names import cell_name
 from hiczarr.errors import InputError
 from hiczarr.schema.cells import TableChange
@@ -56,11 +56,11 @@ def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents
         revision.recipe = revision.recipe.but(digests=digests)
         add(revision, batch.run)
 
-    clusters = cluster_columns(store)
+    derived = fitted_columns(store)
     columns = {
         name: {cell: value for cell, value in zip(names, cells.column(name), strict=True) if value}
         for name in cells.columns
-        if name not in drop and name not in clusters
+        if name not in drop and name not in derived
     }
     if columns := {name: values for name, values in columns.items() if values}:
         add(redaction.table_revision(TableChange(values=columns)), store.runs("table")[-1])
@@ -81,7 +81,7 @@ def withdrawn(store: Store, renaming: Renaming, drop: Sequence[str]) -> Contents
 
     fitted = [run for run in store.runs() if run.recipe.uses and run.id not in ids]
     if fitted:
-        also = f", and the clusters in {listed(map(repr, sorted(clusters)))}" * bool(clusters)
+        also = f", and their columns {listed(map(repr, sorted(derived)))}" * bool(derived)
         logger.info(
             "Left out %s that saw other cells or names%s.", counted(len(fitted), "result"), also
         )

@@ -294,8 +294,8 @@ def _sharing_reads(sketches: dict[int, list[int]]) -> Iterator[tuple[int, int]]:
         limit = min(sketch[-1] if len(sketch) == SKETCH else NO_HASH for sketch in both)
         sets = [{value for value in sketch if value <= limit} for sketch in both]
         fewer, more = sorted(map(len, sets))
-        # A few reads of a deep cell are often found under another barcode.
-        if len(sets[0] & sets[1]) >= 0.8 * fewer and (fewer >= 4 or 2 * fewer >= more):
+        # A few reads of a deep cell are often found under another barcode, and two prove nothing.
+        if len(sets[0] & sets[1]) >= 0.8 * fewer and (fewer >= 4 or 2 * fewer >= max(more, 6)):
             yield min(one, two), max(one, two)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from hiczarr.dataset.batches import Batch, batches_of, rows_among, whole
 from hiczarr.dataset.cells import Cells
 from hiczarr.dataset.conditions import Condition
+from hiczarr.dataset.labelling import PREDICTION_COLUMN
 from hiczarr.dataset.names import file_names
 from hiczarr.schema.cells import TableChange, TableParameters
 from hiczarr.schema.ingest import Barcodes, BatchCells, Sources
@@ -46,8 +47,17 @@ class RemovedColumns:
     def seen_by(self, record: Record, recipe: Recipe) -> list[str]:
         """Those that a run read, or chose its cells by."""
         uses = recipe.uses or Uses(batches=())
-        columns = {*uses.columns, *chosen_by(uses)}
+        columns = {*uses.columns, *chosen_by(uses), *self.predicted_for(record, uses)}
         return sorted(column for column in columns if self.hides(column, record))
+
+    def predicted_for(self, record: Record, uses: Uses) -> set[str]:
+        """The labels that a run may have seen through a model's predictions of them."""
+        if not any(map(PREDICTION_COLUMN.fullmatch, [*uses.columns, *chosen_by(uses)])):
+            return set()
+        earlier = (entry.entry for entry in self._store.records[: record.number - 1])
+        models = (run for run in earlier if isinstance(run, Run) and run.step == "classify")
+        labels = (run.recipe.parameters.get(k) for run in models for k in ("label", "sublabel"))
+        return {label for label in labels if isinstance(label, str)}
 
     @cached_property
     def values(self) -> set[str]:

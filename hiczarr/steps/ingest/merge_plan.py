@@ -37,6 +37,8 @@ class Source:
     """Each cell's name in the merged store."""
     new: list[str] = field(default_factory=list)
     """The cells that the merged store lacks, by their names here."""
+    replacing: set[str] = field(default_factory=set)
+    """The cells of the merged store that this one has replaced since they were merged."""
 
     def new_batches(self) -> Sequence[Batch]:
         chosen = np.isin(np.arange(len(self.cells)), self.cells.rows_of(self.new))
@@ -142,14 +144,19 @@ def assign_names(sources: Sequence[Source], existing: Store | None) -> None:
     ]
     owners = Counter(name for name, _ in {item for cells in present for item in cells.items()})
     for source, cells in zip(sources, present, strict=True):
-        source.names, source.new = {}, []
+        source.names, source.new, source.replacing = {}, [], set()
+        earlier = _merged_earlier(source, known, cells)
         readers = Counter(files for files, _, _ in cells.values())
         for name in source.cells.names:
             twins = sorted(known.get(cells[name], ()), key=lambda twin: twin != name)
             # Barcodes of one file may have equal counts by chance, so they must agree in name too.
             alone = readers[cells[name][0]] == 1
             new = next((twin for twin in twins if alone or _is_prefixed(twin, name)), None)
-            if new is None:
+            if new is None and name in earlier:
+                new = earlier[name]
+                source.new.append(name)
+                source.replacing.add(new)
+            elif new is None:
                 new = name
                 if name in taken or owners[name] > 1:
                     labels = (f"{source.label}{n}" if n > 1 else source.label for n in count(1))
@@ -160,6 +167,20 @@ def assign_names(sources: Sequence[Source], existing: Store | None) -> None:
             source.names[name] = new
         for name in source.new:
             known[cells[name]].append(source.names[name])
+
+
+def _merged_earlier(
+    source: Source, known: dict[_Identity, list[str]], present: dict[str, _Identity]
+) -> dict[str, str]:
+    """For a cell that the source has replaced, the name under which its older form was merged."""
+    return {
+        name: twin
+        for run in source.store.runs("ingest")
+        for name, identity in _identities(source.store, run)
+        if identity != present.get(name)
+        for twin in known.get(identity, ())
+        if _is_prefixed(twin, name)
+    }
 
 
 def _is_prefixed(first: str, second: str) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from hiczarr.dataset.batches import Batch, batch_cells
-from hiczarr.dataset.cells import Cells, cluster_columns, rules_in_force
+from hiczarr.dataset.cells import Cells, fitted_columns, rules_in_force
 from hiczarr.dataset.quality import describe_rules, record_rules
 from hiczarr.dataset.table import (
     Values,
@@ -83,7 +83,7 @@ def merge(
             for source in sources:
                 _add_labels(job, source, unmarked, column)
             if joined:
-                record_table(job, joined, force=True)
+                record_table(job, joined, forced=unmarked)
             record_rules(job, rules)
     except BaseException:
         if existing is None:
@@ -172,7 +172,7 @@ def _add_batch(job: Job, source: Source, batch: Batch) -> Run:
         return _write(job, revision, draft)
 
     def check(store: Store) -> None:
-        if not set(cells.names).isdisjoint(Cells.of(store).names):
+        if not (set(cells.names) - source.replacing).isdisjoint(Cells.of(store).names):
             raise InputError("Another ingest stored some of these cells meanwhile.")
         common_grid([source], store, None, None)
 
@@ -247,9 +247,10 @@ def _add_labels(job: Job, source: Source, unmarked: set[str], column: str) -> No
     names = [source.names[old] for old in source.cells.names]
     if unmarked.isdisjoint(names):
         return
-    cells, clusters = Cells.of(job.store), cluster_columns(source.store)
-    if clusters:
-        logger.info("The clusters of %s stay behind: cluster the merged cells.", source.label)
+    cells, fitted = Cells.of(job.store), fitted_columns(source.store)
+    if fitted:
+        logger.info("The clusters and scores of %s stay behind: make them anew.", source.label)
+    skipped = fitted | cells.dropped
     values: Values = {
         name: {
             c: v
@@ -257,7 +258,7 @@ def _add_labels(job: Job, source: Source, unmarked: set[str], column: str) -> No
             if v and c in unmarked
         }
         for name in source.cells.columns
-        if name not in clusters
+        if name not in skipped
     }
     values = in_stored_spelling(cells, values) if cells.columns else values
     values = {**values, column: {name: source.label for name in names if name in unmarked}}

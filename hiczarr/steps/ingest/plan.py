@@ -69,6 +69,8 @@ class Holdings:
     rows: dict[str, tuple[Run, int]] = field(default_factory=dict)
     libraries: set[tuple[str, Origin, str]] = field(default_factory=set)
     """The name, origin and selection of each barcoded file."""
+    replaced: set[tuple[str, Origin]] = field(default_factory=set)
+    """The cells that a later ingest replaced, with the files that they first came from."""
 
     @classmethod
     def of(cls, store: Store | None) -> Self:
@@ -84,6 +86,7 @@ class Holdings:
             origins = [tuple(files[index] for index in indexes) for indexes in sources.of_cell]
             replaced = {held.origins[name] for name in names if name in held.origins}
             held.libraries = {entry for entry in held.libraries if entry[1] not in replaced}
+            held.replaced |= {(name, held.origins[name]) for name in names if name in held.origins}
             held.origins.update(zip(names, origins, strict=True))
             held.rows.update((name, (run, row)) for row, name in enumerate(names))
             if data.has(Barcodes.key):
@@ -161,6 +164,8 @@ def new_units(
                 continue
             new.append(replace(unit, known=frozenset(held.by_origin.get(origin, ()))))
             twin = libraries.get(origin)
+        elif (unit.name, origin) in held.replaced and not parameters.replace:
+            continue  # A folder that is ingested again still holds the file that was corrected.
         elif not held.has(unit.name, origin, unit.shown, replace=parameters.replace):
             new.append(unit)
             if unit.sources[0].member is None and unit.sources[0].format != "empty":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hiczarr.dataset.cells import MEASURES, Cells
-from hiczarr.dataset.quality import dropped_rows, label_column, record_rules, with_exclusions
+from hiczarr.dataset.quality import label_column, record_rules, row_counts, with_exclusions
 from hiczarr.dataset.subset import Selection, chosen, select
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
@@ -163,8 +162,7 @@ def _exclusions(
 
 
 def _ledger(store: Store, cells: Cells) -> Ledger:
-    kept = sum(sum(batch.cells.rows_kept) for batch in cells.batches)
-    dropped = sum((dropped_rows(store.read(batch.run)) for batch in cells.batches), Counter[str]())
+    kept, dropped = row_counts(store, cells)
     return Ledger(kept + dropped.total(), kept, dict(dropped.most_common()))
 
 

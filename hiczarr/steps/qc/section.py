@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from hiczarr.dataset.batches import batch_cells
 from hiczarr.dataset.cells import INGEST, Cells, group_rows
-from hiczarr.dataset.quality import describe_rules, dropped_rows
+from hiczarr.dataset.quality import describe_rules, row_counts
 from hiczarr.dataset.subject import Subject
 from hiczarr.reporting.content import Entry, Headline, Plot, Section, Table, Value
 from hiczarr.reporting.explorer import Column, Measure
@@ -37,8 +36,7 @@ def sections(subject: Subject) -> Iterator[Section]:
         section.introduction += (
             " It is then left out of training and scoring, but still gets a prediction."
         )
-    dropped = sum((dropped_rows(subject.store.read(b.run)) for b in cells.batches), Counter[str]())
-    kept = sum(sum(batch_cells(subject.store.read(b.run)).rows_kept) for b in cells.batches)
+    kept, dropped = row_counts(subject.store, cells)
     _cell_findings(section, subject)
     _row_findings(section, kept, dropped)
     replaced = sum(batch.size for batch in cells.batches) - len(cells)
