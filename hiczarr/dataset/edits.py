@@ -1,24 +1,31 @@
-"""Which of a table's values are its author's edits, and which are only older than the store's."""
+"""Changing the store's cell table by only what a table's author has edited."""
 
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Self
 
+from hiczarr.dataset.batches import whole
+from hiczarr.dataset.cells import COMPUTED, Cells
+from hiczarr.dataset.table import VERSION, JoinedTable, Values, in_stored_spelling, stored_values
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
-from hiczarr.schema.cells import TableChange
-from hiczarr.schema.store import Recipe, Run, Summary
+from hiczarr.formats.cell_matching import (
+    examples,
+    report_absent,
+)
+from hiczarr.schema.cells import TableChange, TableParameters
+from hiczarr.schema.store import Recipe, Run, Summary, digest_of
 from hiczarr.store.draft import Draft
 from hiczarr.store.store import Store
+from hiczarr.text import counted, listed
 
-Values = Mapping[str, Mapping[str, str | None]]
-"""By column and then by cell name."""
+_EDITS_LISTED = 20
 
-VERSION = "table_version"
-"""The column of an exported table that says what the store's table was at the time."""
-READER = "table_reader"
-"""In a frame's `attrs`, what a path is to a file: it tells this frame from anyone else's."""
+logger = logging.getLogger(__name__)
 
 
 class Edit(NamedTuple):
@@ -122,3 +129,174 @@ class History:
             else:
                 (merge.stale if then == edit.given else merge.conflicts).append(edit)
         return merge
+
+
+def record_table(
+    job: Job,
+    table: JoinedTable | None,
+    *,
+    drop: Sequence[str] = (),
+    corrects: bool = False,
+    force: bool = False,
+    forced: Container[str] = (),
+) -> Run | None:
+    """Remove the columns in `drop`, then apply what the author of a table has changed.
+
+    See `History.merge` for `corrects`. With `force`, every value of the table stands, as it
+    does in any case for the `forced` cells.
+    """
+    table = table or JoinedTable("cells", {})
+    cells, values = Cells.of(job.store), table.values
+    if not table.keep_spellings:
+        values = in_stored_spelling(cells, values, drop)
+    if values:  # A correction need not list the cells that have their values already.
+        kept = (stored_values(cells, name) for name in values if name not in drop)
+        known = {cell for column in kept for cell, old in column.items() if old}
+        report_absent(table.source, cells.names, known.union(*values.values()))
+    if not corrects and (left := cells.dropped & values.keys()):
+        values = {name: column for name, column in values.items() if name not in left}
+        logger.info(
+            "%s: left out %s, which was removed. `hiczarr cells --cells` brings a column back.",
+            *(table.source, examples(sorted(left))),
+        )
+    overriding = set(cells.names) if force else forced
+    applied: list[Edit] = []
+    stale: list[Edit] = []
+
+    def decide() -> TableChange:
+        history = History.of(job.store, [name for name in values if name not in drop])
+        merge = history.merge(values, table.versions, table.file, corrects=corrects)
+        if conflicts := [edit for edit in merge.conflicts if edit.cell not in overriding]:
+            raise InputError(_conflict(table.source, conflicts))
+        overridden = [edit for edit in merge.stale + merge.conflicts if edit.cell in overriding]
+        applied[:] = [*merge.applied, *overridden]
+        stale[:] = [edit for edit in merge.stale if edit.cell not in overriding]
+        changed: dict[str, dict[str, str | None]] = {
+            name: {} for name in values if name not in history.entries
+        }
+        for edit in sorted(applied, key=lambda edit: edit.cell):
+            changed.setdefault(edit.column, {})[edit.cell] = edit.given
+        in_order = {name: changed[name] for name in values if name in changed}
+        return TableChange(removed=list(drop), values=in_order, file=table.file)
+
+    for name in drop:
+        if name not in cells.columns:
+            cells.column(name)
+            raise InputError(f"hiczarr works out {name!r} itself, so it cannot be dropped.")
+    run = _record(job, decide, table.source, None)
+    _tell(table.source, applied, stale)
+    return run
+
+
+def require_no_conflict(store: Store, table: JoinedTable) -> None:
+    """For a caller with other work to commit before the table."""
+    history = History.of(store, list(table.values))
+    if found := history.merge(table.values, table.versions, table.file, corrects=False).conflicts:
+        raise InputError(_conflict(table.source, found))
+
+
+def record_column(
+    job: Job, name: str, values: Iterable[object | None], *, source: Run
+) -> Run | None:
+    """Make a run's result a column. There is one value, or None, for each of the job's cells."""
+    return record_columns(job, {name: values}, source=source)
+
+
+def record_columns(
+    job: Job, columns: Mapping[str, Iterable[object | None]], *, source: Run
+) -> Run | None:
+    """As `record_column`, for several columns in one change."""
+    if refused := [name for name in columns if not name.strip() or name in (*COMPUTED, VERSION)]:
+        raise InputError(f"{refused[0]!r} cannot name a column of the cell table; choose another.")
+    # Cells that someone has ingested meanwhile come last, and get no value.
+    names = Cells.of(job.store).names
+    values = {
+        name: {cell: None if v is None else str(v) for cell, v in zip(names, column, strict=False)}
+        for name, column in columns.items()
+    }
+    return record_values(job, values, source=source)
+
+
+def record_values(job: Job, values: Values, *, source: str | Run) -> Run | None:
+    """Set these values, whatever the table holds. Only those that differ are recorded."""
+
+    def decide() -> TableChange:
+        cells, changed = Cells.of(whole(job.store)), {}
+        for name, new in values.items():
+            old = stored_values(cells, name)
+            differing = {cell: new[cell] for cell in sorted(new) if new[cell] != old.get(cell)}
+            if differing or not old:
+                changed[name] = differing
+        return TableChange(values=changed)
+
+    if isinstance(source, Run):
+        return _record(job, decide, source.step, source)
+    return _record(job, decide, source, None)
+
+
+def _record(job: Job, decide: Callable[[], TableChange], name: str, run: Run | None) -> Run | None:
+    """Commit what `decide` makes of the newest table, asking again if another writer is first."""
+    while True:
+        job.store.refresh()
+        previous, change = job.store.runs("table")[-1:], decide()
+        if not change.values and not change.removed:
+            return None
+        parameters = TableParameters(
+            source=run.step if run else "cells",
+            columns=tuple(change.values),
+            removed=tuple(change.removed),
+        )
+        # Naming the change before makes a return to older values a new run, not an old one reused.
+        inputs = {"previous": previous, "values": [run] if run else []}
+        recipe = Recipe.of(
+            parameters,
+            inputs={role: runs for role, runs in inputs.items() if runs},
+            digests={"change": digest_of(change.model_dump(exclude={"file"}))},
+        )
+        if made := make_after(job, previous, recipe, partial(_write, change, name)):
+            return made
+
+
+def _write(change: TableChange, source: str, draft: Draft) -> Summary:
+    draft.write_document(change)
+    touched = {cell for column in change.values.values() for cell in column}
+    return {"from": source, "cells": len(touched), "values": sum(map(len, change.values.values()))}
+
+
+def _tell(source: str, applied: list[Edit], stale: list[Edit]) -> None:
+    changed = [edit for edit in applied if edit.stored is not None]
+    if added := Counter(edit.column for edit in applied if edit.stored is None):
+        filled = (f"{name!r} for {counted(count, 'cell')}" for name, count in added.items())
+        logger.info("Filled in %s.", listed(filled))
+    if changed:
+        lines = _lines(changed, "{} to {}")
+        logger.info("Changed %s:%s", counted(len(changed), "value"), lines)
+    if stale:
+        logger.warning(
+            "%s is older than the store for %s, where the store's stands. To go back, run "
+            "`hiczarr cells STORE --cells TABLE --force`.%s",
+            *(source, counted(len(stale), "value"), _lines(stale, "stays {}, not {}")),
+        )
+    if not applied and not stale and source != "cells":
+        logger.info("The cell table has these values already.")
+
+
+def _conflict(source: str, conflicts: list[Edit]) -> str:
+    lines = _lines(conflicts, "is {} in the store, and {} in the table")
+    return (
+        f"Both {source} and someone else have changed {counted(len(conflicts), 'value')}, so "
+        "nothing was stored. Put the store's values in the table, or keep the table's with "
+        f"`hiczarr cells STORE --cells TABLE --force`.{lines}"
+    )
+
+
+def _lines(edits: list[Edit], form: str) -> str:
+    def shown(value: str | None) -> str:
+        return "blank" if value is None else repr(value)
+
+    lines = [
+        f"{edit.cell}: {edit.column} {form.format(shown(edit.stored), shown(edit.given))}"
+        for edit in edits[:_EDITS_LISTED]
+    ]
+    more = [f"and {len(edits) - len(lines):,} more"] * (len(edits) > len(lines))
+    return "".join(f"\n  {line}" for line in [*lines, *more])

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from hiczarr.dataset.cells import Cells, clustered_columns
-from hiczarr.dataset.edits import READER, VERSION, table_version
+from hiczarr.dataset.edits import record_table, table_version
 from hiczarr.dataset.subset import Selection, chosen
+from hiczarr.dataset.table import READER, VERSION, bare_barcodes, join_by, join_table, read_table
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Job
 from hiczarr.formats.atomic import check_out
@@ -62,21 +63,19 @@ def cells(
     with Job.start(chosen(store, where)) as job:
         current = Cells.of(job.store).required()
         if cells is not None or drop:
-            from hiczarr.dataset import table as tables
-
             joined = None
             if cells is not None:
-                table = tables.read_table(cells, rename=rename, missing=missing)
+                table = read_table(cells, rename=rename, missing=missing)
                 if by or table.name_heading in clustered_columns(job.store):
                     column = by or table.name_heading
-                    joined = tables.join_by(table, current, column, keep_spellings=keep_spellings)
+                    joined = join_by(table, current, column, keep_spellings=keep_spellings)
                 else:
-                    aliases = tables.bare_barcodes(job, current.names)
-                    joined = tables.join_table(
+                    aliases = bare_barcodes(job, current.names)
+                    joined = join_table(
                         table, current.names, aliases, keep_spellings=keep_spellings
                     )
             dropped = [drop] if isinstance(drop, str) else drop
-            tables.record_table(job, joined, drop=dropped, corrects=True, force=force)
+            record_table(job, joined, drop=dropped, corrects=True, force=force)
             current = Cells.of(job.store)
     frame = current.frame()
     frame.attrs |= {VERSION: table_version(job.store), READER: uuid4().hex[:16]}

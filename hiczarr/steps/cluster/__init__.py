@@ -9,8 +9,8 @@ import numpy as np
 
 from hiczarr.dataset.batches import whole
 from hiczarr.dataset.cells import COMPUTED, INGEST, Cells, cluster_columns
+from hiczarr.dataset.edits import record_column
 from hiczarr.dataset.subset import Selection, chosen
-from hiczarr.dataset.table import record_column
 from hiczarr.errors import InputError
 from hiczarr.execution.job import Device, Job, Memory, Scheduler, Where, Workers
 from hiczarr.formats.atomic import check_out

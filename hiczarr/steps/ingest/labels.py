@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from hiczarr.dataset.table import JoinedTable, join_table, record_table, require_no_conflict
+from hiczarr.dataset.edits import record_table, require_no_conflict
+from hiczarr.dataset.table import JoinedTable, join_table
 from hiczarr.execution.job import Job
 from hiczarr.formats.cell_matching import without_library
 from hiczarr.formats.cell_table import CellTable

@@ -10,14 +10,9 @@ from itertools import count
 
 from hiczarr.dataset.batches import Batch, batch_cells
 from hiczarr.dataset.cells import Cells, fitted_columns, rules_in_force
+from hiczarr.dataset.edits import record_table, record_values
 from hiczarr.dataset.quality import describe_rules, record_rules
-from hiczarr.dataset.table import (
-    Values,
-    in_stored_spelling,
-    join_table,
-    record_table,
-    record_values,
-)
+from hiczarr.dataset.table import Values, in_stored_spelling, join_table
 from hiczarr.errors import HiczarrError, InputError, StoreError
 from hiczarr.execution.job import Job
 from hiczarr.execution.progress import track

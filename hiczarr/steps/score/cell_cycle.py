@@ -98,7 +98,7 @@ def check_precision(store: Store, timed: bool) -> None:
 
 def record_cycle(job: Job, cells: Cells, scores: Scores, out: Path | None) -> CellCycle:
     """Put the result in the cell table, without replacing any column of the user's."""
-    from hiczarr.dataset.table import record_values
+    from hiczarr.dataset.edits import record_values
 
     result = CellCycle(scores, cells.passed)
     taken = set(cells.columns) - step_columns(job.store, ScoreParameters.step)
