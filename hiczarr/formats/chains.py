@@ -86,7 +86,7 @@ class Chain:
             chain = ChainFile(str(self.path))
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{self.path} is no valid chain file: {error}.") from None
-        names = {split_name(name)[1]: name for name in chain}
+        names = {split_name(name)[1]: name for name in chain.keys()}  # noqa: SIM118
         numbers = {split_name(c.name)[1]: number for number, c in enumerate(end.chromosomes)}
         found: dict[str, int | None] = {}
         points = []
