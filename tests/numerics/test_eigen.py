@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from hiczarr.numerics.eigen import EXACT, leading
-from hiczarr.steps.embed.pca.staged import first_stage, joined_gram, kept_components, second_stage
+from hiczarr.steps.embed.pca.staged import first_stage, kept_components, second_stage
 
 N = 700
 SPECTRA = {
@@ -54,7 +54,8 @@ def test_two_stages_of_many_cells_span_the_space_of_full_decompositions():
     expected = np.linalg.svd(np.hstack(scores), full_matrices=False)[0][:, :20]
 
     stages = [first_stage(part @ part.T, count, 0.003) for part in parts]
-    found = second_stage(joined_gram(stages), stages, 20)
+    joined = sum((stage.vectors * stage.values) @ stage.vectors.T for stage in stages)
+    found = second_stage(joined, stages, 20)
     assert np.cos(subspace_angles(expected, found.scores)).min() > 0.9999
     placed = sum(p @ p.T @ c for p, c in zip(parts, found.coefficients, strict=True)) - found.offset
     np.testing.assert_allclose(placed, found.scores, atol=1e-2)
