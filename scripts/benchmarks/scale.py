@@ -74,12 +74,12 @@ def deep(bench: Bench) -> Iterator[Row]:
 
 @speed("Ten times the cells")
 def tenfold(bench: Bench) -> Iterator[Row]:
-    def job(count: int) -> Cost:
-        store = bench.new("draws.zarr")
-        return _ingest_draws(bench, store, count) + hiczarr("classify", store, *LABELS)
-
-    few, many = job(1), job(10)
-    yield within("26,110 cells, `ingest` and `classify`", many, "2,611 cells", few)
+    small, large = bench.new("few.zarr"), bench.new("many.zarr")
+    few = _ingest_draws(bench, small, 1) + hiczarr("classify", small, *LABELS)
+    ingest, whole = _ingest_draws(bench, large, 10), hiczarr("classify", large, *LABELS)
+    yield within("26,110 cells, `ingest` and `classify`", ingest + whole, "2,611 cells", few)
+    tenth = hiczarr("classify", large, *LABELS, "--where", bench.inputs.draws(1)[1])
+    yield within("`classify --where`, a tenth of them", tenth, "all", whole)
 
 
 @speed("100,000 cells")
