@@ -16,6 +16,7 @@ from uuid import uuid4
 import h5py
 import numpy as np
 from h5py import h5d, h5f, h5fd, h5g, h5l, h5o, h5p
+from h5py._objects import phil
 
 from hiczarr.formats.pixels import Pixels
 from hiczarr.genome import Genome
@@ -133,7 +134,8 @@ def _through_h5py(
 ) -> tuple[bytes, Places]:
     """A whole file, and the offset and size of every chunk, the index's last."""
     image, places = io.BytesIO(_tables(genome, resolution)), []
-    with h5py.File(h5f.open(_unique_name(), h5f.ACC_RDWR, _access(image))) as file:
+    # HDF5 serves one thread at a time, and `write_direct_chunk` does not take h5py's lock itself.
+    with phil, h5py.File(h5f.open(_unique_name(), h5f.ACC_RDWR, _access(image))) as file:
         edges, room = file.attrs["nbins"] + 1, max(1, len(chunks[0])) * step
         shapes = [(kind, length, room, step) for kind in kinds] + [(np.int64, edges, edges, edges)]
         for name, (kind, size, most, chunk), column in zip(

@@ -1,5 +1,6 @@
 import contextlib
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import cooler
 import h5py
@@ -29,6 +30,13 @@ def table(pixels):
 def written(path, pixels):
     path.write_bytes(cool.encode(pixels, GENOME, RESOLUTION))
     return str(path)
+
+
+def test_threads_write_the_bytes_that_one_thread_does():
+    pixels, sizes = random_pixels(500), range(900, 1000)
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda size: cool.encode(pixels, GENOME, size), sizes))
+    assert together == [cool.encode(pixels, GENOME, size) for size in sizes]
 
 
 @pytest.mark.parametrize("contacts", [0, 1, 500, 400_001])
