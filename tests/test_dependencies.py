@@ -8,6 +8,8 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
+
 PROJECT = Path(__file__).parents[1]
 BROUGHT_BY = {"distributed": "dask", "pydantic_core": "pydantic", "hictkpy": "hictkpy"}
 
@@ -51,6 +53,7 @@ print(changes)
 """
 
 
+@pytest.mark.slow
 def test_no_import_changes_the_environment_or_holds_a_large_array():
     done = subprocess.run([sys.executable, "-c", IMPORT_ALL], capture_output=True, text=True)
     assert done.stdout == "[]\n", done.stderr

@@ -30,6 +30,7 @@ def blobs(sizes, spread=1.0):
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator):
     check_estimator(estimator)
 
@@ -94,6 +95,7 @@ def test_the_validation_loss_chooses_the_epochs():
 @pytest.mark.parametrize(
     ("name", "target"), [("ramani_626", 0.995), ("ramani_2655", 0.995), ("flyamer_178", 0.88)]
 )
+@pytest.mark.slow
 def test_the_stack_on_the_published_embeddings(shared_data, name, target):
     table = pd.read_csv(shared_data / "schicstackl_published" / f"{name}.tsv.gz", sep="\t")
     folds = StratifiedKFold(5, shuffle=True, random_state=0)

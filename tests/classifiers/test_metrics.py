@@ -37,6 +37,7 @@ def test_every_metric_equals_scikit_learns(cells, classes, seed):
         assert estimate.low <= estimate.value <= estimate.high
 
 
+@pytest.mark.slow
 def test_intervals_match_a_plain_bootstrap_of_cells():
     y, predicted, probabilities = noisy_predictions(400, 3, 0)
     found = metrics.classification_metrics(y, predicted, probabilities, confidence=0.8)

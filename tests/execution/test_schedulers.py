@@ -36,6 +36,7 @@ def expected(simulated, tmp_path_factory):
 
 
 @pytest.mark.parametrize("scheduler", ["threads", "processes", "address"])
+@pytest.mark.slow
 def test_every_byte_is_the_same(request, scheduler, expected, simulated, tmp_path, cli):
     if scheduler == "address":
         scheduler = request.getfixturevalue("dask_cluster").address

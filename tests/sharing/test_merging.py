@@ -149,6 +149,7 @@ def test_a_store_of_the_first_release_is_merged(tmp_path):
 
 
 @pytest.mark.parametrize("share", [0.15, 0.55, 0.97])
+@pytest.mark.slow
 def test_a_killed_merge_resumes(halves, merged_once, tmp_path, cli, share):
     line, (writes, expected) = ["ingest", tmp_path / "merged.zarr", *halves[1:]], merged_once
     assert Command(tmp_path, line, signal=signal.SIGKILL, at=int(share * writes)).wait().code < 0
@@ -195,6 +196,7 @@ def test_an_imputation_of_many_small_batches_is_cut_and_carried(lab, tmp_path):
         assert contents(place) == before
 
 
+@pytest.mark.slow
 def test_withdrawal_and_merging_in_a_bucket(halves, bucket, cli):
     hiczarr.copy(halves[0], f"{bucket}/a", where=np.arange(60) < 25)
     cli("ingest", f"{bucket}/merged", f"{bucket}/a", halves[2])

@@ -39,6 +39,7 @@ def reading_commands(store, folder):
     ]
 
 
+@pytest.mark.slow
 def test_reading_commands_answer_as_on_the_folder(published, atlas, tmp_path, cli):
     def answers(store, folder):
         folder.mkdir()

@@ -62,6 +62,7 @@ def test_two_users_add_to_one_group_folder(commons, ingested, cli):
     assert not (shared / run.path).exists()
 
 
+@pytest.mark.slow
 def test_a_folder_without_write_permission_is_read_as_a_zip_is(commons, ingested, cli):
     store = shutil.copytree(ingested, commons / "study.zarr")
     archive = shutil.make_archive(commons / "study", "zip", commons, store.name)

@@ -1,6 +1,8 @@
 import pandas as pd
+import pytest
 
 
+@pytest.mark.slow
 def test_the_demo_recovers_withheld_types_and_can_be_repeated(cli, tmp_path):
     first = cli("demo", tmp_path)
     assert "simulated" in first.out

@@ -64,6 +64,7 @@ def slow_parse(data, separator):
 
 
 @pytest.mark.parametrize("separator", ["\t", " ", ","])
+@pytest.mark.slow
 def test_mutated_text_is_read_rightly_or_refused_at_a_wrong_line(tmp_path, separator):
     rng, path, read = np.random.default_rng(ord(separator)), tmp_path / "f", 0
     pieces = [bytes([b]) for b in b"\t\n\r ,#.eE+-0019x\0\xff"] + [b"", b"", b"0" * 17, b"e+0"]

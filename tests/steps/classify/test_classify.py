@@ -58,6 +58,7 @@ def test_the_command_scores_and_labels_and_then_costs_nothing(cli, study, table,
     assert again.json["majority_baseline"]["accuracy"]["value"] < 0.4
 
 
+@pytest.mark.slow
 def test_scann_keeps_its_curves_and_trains_the_same_on_any_device(study, tmp_path):
     twin = shutil.copytree(study, tmp_path / "twin.zarr")
     result = hiczarr.classify(study, label="label", folds=3, **QUICK_SCANN)
@@ -298,6 +299,7 @@ def test_a_model_of_a_later_version_is_refused(study):
         StoredModel.open(result.store, result.run.model_copy(update={"recipe": recipe}))
 
 
+@pytest.mark.slow
 def test_scann_trains_beside_a_keras_on_another_backend():
     code = """
 import os, sys

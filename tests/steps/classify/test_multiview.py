@@ -67,6 +67,7 @@ def deep():
     return fit(draw(LABELS, 20_000), LABELS)
 
 
+@pytest.mark.slow
 def test_deep_cells_teach_about_shallow_ones(deep):
     labels = np.tile(LABELS, 10)
     assert accuracy(deep[0], draw(labels, 100, seed=1), labels) > 0.95

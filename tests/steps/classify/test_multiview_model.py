@@ -38,6 +38,7 @@ def test_the_order_of_ingest_changes_no_prediction(study, simulated, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_fine_bins_are_coarsened_and_finer_queries_follow(cli, simulated, tmp_path):
     table = simulated / "cells.tsv"
     atlas = ingest(tmp_path / "atlas.zarr", simulated, resolution="20kb", cells=table)

@@ -101,6 +101,7 @@ def real_store(path, folder, cells, depth=None):
     return path.with_suffix(".zarr")
 
 
+@pytest.mark.slow
 def test_real_cortex_cells_of_both_sexes(shared_data, tmp_path):
     cells = pd.read_csv(shared_data / "lee2019/cells.tsv", sep="\t").sample(200, random_state=0)
     store = real_store(tmp_path / "lee", shared_data / "lee2019", cells, 50_000)
@@ -108,6 +109,7 @@ def test_real_cortex_cells_of_both_sexes(shared_data, tmp_path):
     assert len(hiczarr.cluster(store, where="label=ODC").description.sizes) == 1
 
 
+@pytest.mark.slow
 def test_real_hela_cells_are_not_split_by_their_cycle(shared_data, tmp_path):
     cells = pd.read_csv(shared_data / "ramani2017/cells.tsv", sep="\t")
     cells = cells[cells.batch.isin(["ML1", "ML3"])]

@@ -101,6 +101,7 @@ def test_the_papers_protocol_is_labelled(compared):
     assert result.table.run[1] != compared[1][0].run.id
 
 
+@pytest.mark.slow
 def test_the_studies_meet_the_table_at_its_own_settings(compared):
     points, row = points_of(compared[0], "pairings")
     assert len(points) == 8
@@ -119,6 +120,7 @@ def test_the_studies_meet_the_table_at_its_own_settings(compared):
         ("distance", ["2Mb", "50Mb", "all"]),
     ],
 )
+@pytest.mark.slow
 def test_a_study_varies_its_setting(compared, study, settings):
     points, _ = points_of(compared[0], study)
     assert points.index.unique("setting").tolist() == settings

@@ -285,6 +285,7 @@ def test_nothing_of_a_dropped_column_is_exported(study, tmp_path):
         ("export", "--to", "pseudobulk", "--out", "x.mcool"),
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_is_one_message(analysed, tmp_path, command):
     verb, *options, name = command
     (folder := tmp_path / "out").mkdir()

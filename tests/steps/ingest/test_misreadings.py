@@ -79,6 +79,7 @@ def cells_of(path, target):
 
 
 @pytest.mark.parametrize("name", DIALECTS)
+@pytest.mark.slow
 def test_an_extra_column_gives_the_right_cells_or_a_refusal(tmp_path, name):
     dialect, seed = DIALECTS[name], list(DIALECTS).index(name)
     rng, contacts = np.random.default_rng(seed), random_reads(seed, ROWS)

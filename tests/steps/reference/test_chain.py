@@ -51,6 +51,7 @@ def models(cells, lines, tmp_path_factory):
     ("kind", "chain"),
     [("bulk", "forth.chain"), ("multiview", "back.chain.gz"), ("ridge", "forth.chain")],
 )
+@pytest.mark.slow
 def test_lifted_cells_get_the_predictions_of_the_originals(other, models, kind, chain):
     options = {"reference": models[kind], "cell_by_cell": True}
     lifted = hiczarr.predict(other / "moved.zarr", chain=other / chain, **options)

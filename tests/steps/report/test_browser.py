@@ -202,6 +202,7 @@ def test_without_scripts_a_picture_stands_in(browser, small):
         assert not page.locator("button:visible, canvas:visible").count()
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_cells_can_be_mailed_and_pointed_at(visit, tmp_path):
     rng, cells = np.random.default_rng(0), 100_000
     scores = rng.uniform(0, 1, (cells, 10))
@@ -267,6 +268,7 @@ def study_page(studies, request):
     return studies[request.param]
 
 
+@pytest.mark.slow
 def test_a_cell_is_looked_up_and_the_table_sorted_and_saved(visit, study_page):
     path, model, predictions = study_page
     page = visit(path)
@@ -294,6 +296,7 @@ def test_a_cell_is_looked_up_and_the_table_sorted_and_saved(visit, study_page):
     assert 0 < len(table(page)) < 15
 
 
+@pytest.mark.slow
 def test_keys_name_every_type_keep_a_pick_and_state_their_scale(visit, studies):
     page = visit(studies["twenty"][0])
     names = page.locator(".key button span")
@@ -318,6 +321,7 @@ def test_keys_name_every_type_keep_a_pick_and_state_their_scale(visit, studies):
     assert all(texts.count(LONG.format(n)) == 2 for n in range(1, 21))
 
 
+@pytest.mark.slow
 def test_print_shows_every_table_whole_and_says_what_the_colours_are(visit, study_page):
     page = visit(study_page[0], width=703)  # A4, less its margins.
     page.emulate_media(media="print")
@@ -334,6 +338,7 @@ def test_print_shows_every_table_whole_and_says_what_the_colours_are(visit, stud
     assert title.text_content() in ("label", "predicted (reference atlas.zip)")
 
 
+@pytest.mark.slow
 def test_a_phone_and_a_keyboard_zoom_and_no_text_is_tiny(visit, study_page):
     page = visit(study_page[0], width=390, has_touch=True, is_mobile=True)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
@@ -363,6 +368,7 @@ def test_a_phone_and_a_keyboard_zoom_and_no_text_is_tiny(visit, study_page):
     assert is_whole()
 
 
+@pytest.mark.slow
 def test_new_cells_are_shown_among_the_types_of_a_model_that_holds_no_cell(visit, studies):
     path, _, predictions = studies["new"]
     page = visit(path)

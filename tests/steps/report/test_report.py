@@ -182,6 +182,7 @@ def test_the_commands_make_the_same_runs(cli, whole, analysed, simulated, tmp_pa
     assert_same_runs(analysed, analysed.name)
 
 
+@pytest.mark.slow
 def test_the_commands_cover_frames_files_subsets_and_settings(
     cli, analysed, simulated, tmp_path, monkeypatch
 ):
@@ -260,6 +261,7 @@ def test_a_model_alone_and_the_cells_that_it_labels(analysed, tmp_path):
     assert titles(report)[0] == "predicted (reference model.zip)"
 
 
+@pytest.mark.slow
 def test_a_comparison_is_shown_and_its_runs_displace_no_other(analysed, tmp_path):
     study = shutil.copytree(analysed, tmp_path / "study.zarr")
     hiczarr.compare(study, label="label", methods=["ridge", "decay"], folds=3, **SYNC)
